@@ -1,0 +1,22 @@
+"""Masked cell modelling: anomaly detectors for tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mcm.errors import InputError
+
+if TYPE_CHECKING:
+    from mcm.estimator import MCM, AutoMCM
+    from mcm.explain import Explanation
+
+__version__ = "0.1.0"
+__all__ = ["MCM", "AutoMCM", "Explanation", "InputError"]
+
+_HOMES = {"MCM": "mcm.estimator", "AutoMCM": "mcm.estimator", "Explanation": "mcm.explain"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use: the training core needs no PyOD, and `mcm --help` no torch.
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'mcm' has no attribute {name!r}")

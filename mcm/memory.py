@@ -1,0 +1,46 @@
+"""Estimates of what one member costs, for refusing what cannot fit and for sizing packs."""
+
+from itertools import pairwise
+
+from mcm.config import LEARNED_MASKINGS, Recipe
+from mcm.errors import InputError
+from mcm.network import layer_widths
+
+_BYTES_PER_WEIGHT = 4 * 5  # Weight, gradient, Adam's two moments, and a temporary
+GIB = 2**30
+
+
+def mask_weights(recipe: Recipe, n_features: int) -> int:
+    layers = 3 if recipe.masking in LEARNED_MASKINGS else int(recipe.masking == "transformation")
+    return layers * recipe.n_masks * n_features**2
+
+
+def autoencoder_weights(recipe: Recipe, n_features: int) -> int:
+    return sum(n_in * n_out for n_in, n_out in pairwise(layer_widths(recipe, n_features)))
+
+
+def flops_per_row(recipe: Recipe, n_features: int) -> int:
+    """Of a forward pass. A training step takes three times as many."""
+    return 2 * (mask_weights(recipe, n_features) + recipe.n_masks * autoencoder_weights(recipe, n_features))
+
+
+def training_bytes(recipe: Recipe, n_rows: int, n_features: int) -> int:
+    weights = mask_weights(recipe, n_features) + autoencoder_weights(recipe, n_features)
+    views = recipe.n_masks * min(recipe.batch_size, n_rows)
+    activations = views * (8 * recipe.hidden + 16 * n_features + 6 * recipe.n_masks)
+    return _BYTES_PER_WEIGHT * weights + 4 * activations
+
+
+def require_memory(recipe: Recipe, n_rows: int, n_features: int, available: int) -> None:
+    """Raise `InputError` unless one member fits in `available` bytes."""
+    needed = training_bytes(recipe, n_rows, n_features)
+    if needed <= available:
+        return
+    limit = n_features
+    while limit > 1 and training_bytes(recipe, n_rows, limit) > available:
+        limit = int(limit * 0.95)
+    raise InputError(
+        f"Training on {n_features:,} features needs {needed / GIB:,.1f} GiB, as the mask networks grow "
+        f"with the square of the width, but only {available / GIB:,.1f} GiB can be used: the limit is "
+        f"about {limit:,} features. Drop columns, reduce them with PCA, or use fewer masks."
+    )

@@ -1,0 +1,139 @@
+"""A stack of MCM models on a leading tensor axis. A single model is a stack of one.
+
+Axes: P members, K masks, B rows, D features.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mcm import autoencoder
+from mcm.config import Recipe
+from mcm.diversity import DIVERSITY_LOSSES
+from mcm.masking import MASKING_CLASSES, Masking, Randomness, Views, linear_weight
+
+_GPU_SCORING_CELLS = 2**26
+
+
+class Reconstruction(NamedTuple):
+    """Three tensors of shape (P, K, B, D)."""
+
+    masks: Tensor
+    rebuilt: Tensor
+    residuals: Tensor  # Their lengths, averaged over masks, are the scores.
+
+
+def layer_widths(recipe: Recipe, n_features: int) -> list[int]:
+    decoder = [] if recipe.structure == "light-decoder" else [recipe.hidden, recipe.hidden]
+    encoder = [n_features + recipe.bias, recipe.hidden, recipe.hidden, recipe.latent]
+    return [*encoder, *decoder, n_features]
+
+
+@dataclass
+class Network:
+    recipe: Recipe
+    mask_tensors: list[Tensor]  # Each (P, K, ...)
+    layers: list[Tensor]  # Each (P, out, in): the encoder's, then the decoder's
+
+    @classmethod
+    def draw(cls, recipe: Recipe, seeds: Sequence[int], tables: Sequence[Tensor], device: str) -> Self:
+        """Untrained members. They are drawn on the CPU, so a seed means the same on any device."""
+        masking = MASKING_CLASSES[recipe.masking]()
+        shapes = list(pairwise(layer_widths(recipe, tables[0].shape[1])))
+        masks, layers = [], []
+        for seed, table in zip(seeds, tables, strict=True):
+            generator = torch.Generator().manual_seed(seed)
+            masks.append(masking.draw(recipe.n_masks, table, generator))
+            layers.append([linear_weight(n_out, n_in, generator) for n_in, n_out in shapes])
+
+        def stack(by_member: list[list[Tensor]]) -> list[Tensor]:
+            return [torch.stack(tensors).to(device) for tensors in zip(*by_member, strict=True)]
+
+        return cls(recipe, stack(masks), stack(layers))
+
+    def __len__(self) -> int:
+        return len(self.layers[0])
+
+    @property
+    def masking(self) -> Masking:
+        return MASKING_CLASSES[self.recipe.masking]()
+
+    @property
+    def trainable(self) -> list[Tensor]:
+        return [*self.mask_tensors, *self.layers] if self.masking.trainable else self.layers
+
+    def member(self, index: int, device: str | None = None) -> "Network":
+        """A copy of one member, as a stack of one."""
+
+        def pick(tensors: list[Tensor]) -> list[Tensor]:
+            return [stack[index : index + 1].detach().to(device, copy=True) for stack in tensors]
+
+        return Network(self.recipe, pick(self.mask_tensors), pick(self.layers))
+
+    def losses(
+        self, rows: Tensor, noisy: Tensor | None = None, fresh: Randomness | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Reconstruction and diversity losses: (P, B, D) -> (P,), (P,).
+
+        The model sees `noisy`, if given, and has to rebuild `rows`.
+        """
+        views = self._views(rows if noisy is None else noisy, fresh)
+        shape = views.inputs.shape
+        emphasis = self._emphasis(views)
+        reconstruction = autoencoder.mean_error(
+            self._encoder_inputs(views),
+            rows[:, None].expand(shape).flatten(1, 2),
+            None if emphasis is None else emphasis.expand(shape).flatten(1, 2),
+            self.layers,
+            precision=self.recipe.precision,
+            align=rows.is_cuda,
+        )
+        if views.logits is None or self.recipe.n_masks == 1:
+            return reconstruction, torch.zeros_like(reconstruction)
+        masks, logits = views.masks.transpose(1, 2), views.logits.transpose(1, 2)  # (P, B, K, D)
+        diversity = DIVERSITY_LOSSES[self.recipe.diversity](masks, logits, self.recipe.temperature)
+        return reconstruction, diversity.mean(dim=1)
+
+    @torch.no_grad()
+    def reconstruct(self, rows: np.ndarray) -> Reconstruction:
+        """Mask and rebuild rows (B, D), in fp32."""
+        batch = torch.tensor(rows, dtype=torch.float32).to(self.layers[0].device)
+        views = self._views(batch.expand(len(self), -1, -1), None)
+        rebuilt = autoencoder.rebuild(self._encoder_inputs(views), self.layers).view_as(views.inputs)
+        residuals, emphasis = rebuilt - batch, self._emphasis(views)
+        if emphasis is not None:
+            residuals *= emphasis
+        return Reconstruction(views.masks.expand_as(rebuilt), rebuilt, residuals)
+
+    def blocks(self, n_rows: int) -> list[slice]:
+        """Row ranges that bound the working memory of scoring."""
+        n_features = self.layers[-1].shape[1]
+        cells = 2 * autoencoder.CPU_BLOCK_CELLS if self.layers[0].is_cpu else _GPU_SCORING_CELLS
+        per_row = len(self) * self.recipe.n_masks * max(self.recipe.hidden, n_features)
+        # Wide mask networks need enough rows to repay reading their weights.
+        size = max(cells // per_row, min(n_features, 256))
+        return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+    def score(self, rows: np.ndarray) -> np.ndarray:
+        """Anomaly scores: (B, D) -> (P, B)."""
+        scores = torch.empty(len(self), len(rows), device=self.layers[0].device)
+        for block in self.blocks(len(rows)):
+            scores[:, block] = self.reconstruct(rows[block]).residuals.norm(dim=-1).mean(dim=1)
+        return scores.cpu().numpy()
+
+    def _views(self, rows: Tensor, fresh: Randomness | None) -> Views:
+        return self.masking.apply(self.mask_tensors, rows[:, None], fresh)
+
+    def _encoder_inputs(self, views: Views) -> Tensor:
+        inputs = views.inputs.flatten(1, 2)  # (P, K·B, D)
+        # An unmasked column of ones gives the first layer a bias, which later layers can pass on.
+        return functional.pad(inputs, (0, 1), value=1.0) if self.recipe.bias else inputs
+
+    def _emphasis(self, views: Views) -> Tensor | None:
+        return 1 - views.masks if self.recipe.structure == "masked-only" else None

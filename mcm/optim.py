@@ -1,0 +1,40 @@
+"""Adam with a learning rate per member."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
+
+
+class StackedAdam:
+    """`torch.optim.Adam` for weights (P, ...). All state is on the device, so a graph can replay it."""
+
+    def __init__(self, weights: Sequence[Tensor], rates: Sequence[float], weight_decay: float) -> None:
+        device = weights[0].device
+        self.weights = [weight.requires_grad_() for weight in weights]
+        self.rates = torch.tensor(rates, dtype=torch.float64, device=device)  # (P,)
+        self.steps_taken = torch.zeros((), dtype=torch.int64, device=device)
+        self._weight_decay = weight_decay
+        self._means = [torch.zeros_like(weight) for weight in weights]
+        self._squares = [torch.zeros_like(weight) for weight in weights]
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        """Update the weights. The gradients are overwritten."""
+        self.steps_taken += 1
+        steps = self.steps_taken.double()
+        root_correction = (1 - BETAS[1] ** steps).sqrt()
+        # Both bias corrections fold into the step size and epsilon, which saves a pass per tensor.
+        step_sizes = (-self.rates * root_correction / (1 - BETAS[0] ** steps)).float()
+        epsilon = (EPSILON * root_correction).float()
+        for weight, gradient, mean, square in zip(
+            self.weights, gradients, self._means, self._squares, strict=True
+        ):
+            gradient.add_(weight, alpha=self._weight_decay)
+            mean.lerp_(gradient, 1 - BETAS[0])
+            square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+            direction = torch.div(mean, torch.sqrt(square, out=gradient).add_(epsilon), out=gradient)
+            weight.addcmul_(direction, step_sizes.view(-1, *[1] * (weight.dim() - 1)))

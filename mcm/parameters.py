@@ -1,0 +1,76 @@
+"""Declared hyperparameters: a default, the valid values, and one canonical spelling of each."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from mcm.errors import InputError, unknown_name
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A hyperparameter that takes any value."""
+
+    default: Any
+    # An extension's default gives the behaviour from before it existed. Stored results ignore it
+    # while it has that value, so adding one invalidates nothing.
+    extension: bool = False
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the value in canonical form, or raise `InputError`."""
+        return value
+
+
+@dataclass(frozen=True)
+class Number(Parameter):
+    """A whole number if the default is one, otherwise a real number."""
+
+    low: float = 0
+    high: float = math.inf
+    above_low: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.default, int)
+
+    def check(self, name: str, value: Any) -> int | float:
+        if isinstance(value, Real) and not isinstance(value, bool):
+            number = float(value)
+            inside = self.low <= number <= self.high and not (self.above_low and number == self.low)
+            if inside and math.isfinite(number) and (number.is_integer() or not self.whole):
+                return int(number) if self.whole else number
+        kind = "a whole number" if self.whole else "a number"
+        lower = f"above {self.low:g}" if self.above_low else f"of at least {self.low:g}"
+        upper = f" and at most {self.high:,.12g}" if math.isfinite(self.high) else ""
+        raise InputError(f"{name} is {value!r}, but must be {kind} {lower}{upper}.")
+
+
+@dataclass(frozen=True)
+class Choice(Parameter):
+    """One of a few names."""
+
+    options: tuple[str, ...] = ()
+
+    def check(self, name: str, value: Any) -> str:
+        if value not in self.options:
+            raise unknown_name(name, value, self.options)
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Switch(Parameter):
+    """True or false."""
+
+    def check(self, name: str, value: Any) -> bool:
+        if value not in (True, False):
+            raise InputError(f"{name} is {value!r}, but must be true or false.")
+        return bool(value)
+
+
+def count(default: int, high: float = 1_000_000, *, low: int = 1) -> Number:
+    return Number(default, low=low, high=high)
+
+
+def positive(default: float, high: float = math.inf) -> Number:
+    return Number(float(default), high=high, above_low=True)

@@ -1,0 +1,91 @@
+"""The saved-model format: one safetensors file, with JSON in its header and no pickle."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from mcm.config import Recipe
+from mcm.ensemble import Ensemble, Part
+from mcm.errors import InputError
+from mcm.files import replacing
+from mcm.network import Network
+from mcm.scaling import Scaler
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class SavedModel:
+    facts: dict[str, Any]  # The estimator's own, as JSON
+    ensemble: Ensemble
+    training_scores: np.ndarray
+
+
+def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def write_model(path: Path, model: SavedModel) -> None:
+    arrays = {"training_scores": model.training_scores}
+    for index, part in enumerate(model.ensemble.to("cpu").parts):
+        for name, values in vars(part.scaler).items():
+            if values is not None:
+                arrays[f"{index}.scaler.{name}"] = np.ascontiguousarray(values)
+        for group, tensors in (("mask", part.network.mask_tensors), ("layer", part.network.layers)):
+            arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
+    parts = [
+        {"recipe": asdict(part.network.recipe), "typical_score": part.typical_score}
+        for part in model.ensemble.parts
+    ]
+    description = json.dumps({**model.facts, "parts": parts})
+    header = {
+        "mcm_format": str(FORMAT_VERSION),
+        "description": description,
+        "sha256": _checksum(description, arrays),
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(arrays, header))
+
+
+def read_model(path: Path) -> SavedModel:
+    """The model, on the CPU."""
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}. Make one with `mcm fit TABLE -o {path}`.")
+    damaged = InputError(f"{path} is damaged or is not an MCM model. Copy it again, or fit a new one.")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = file.metadata() or {}
+            version = int(header["mcm_format"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (SafetensorError, OSError, KeyError, ValueError) as error:
+        raise damaged from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has model format {version}, but this release reads up to {FORMAT_VERSION}. "
+            "Upgrade mcm-sweeps."
+        )
+    if header.get("sha256") != _checksum(header.get("description", ""), arrays):
+        raise damaged
+
+    def group(prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
+
+    facts = json.loads(header["description"])
+    parts = []
+    for index, part in enumerate(facts.pop("parts")):
+        masks, layers = (
+            [*map(torch.tensor, group(f"{index}.{kind}.").values())] for kind in ("mask", "layer")
+        )
+        network = Network(Recipe(**part["recipe"]), masks, layers)
+        parts.append(Part(Scaler(**group(f"{index}.scaler.")), network, part["typical_score"]))
+    return SavedModel(facts, Ensemble(parts), arrays["training_scores"])

@@ -1,0 +1,83 @@
+"""Column scalings, fitted on training rows and held as plain arrays so that they can be saved."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+_N_KNOTS = 257
+_BLOCK_CELLS = 2**22
+_WHITENING_FLOOR = 0.01  # Of a z-scored column's variance; keeps exact dependencies finite.
+_UNIFORM_SPREAD = 12**-0.5
+_LARGEST = 1e12  # Squares of scaled values stay finite in fp32.
+
+
+def _spread_or_one(spread: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """A constant column keeps its units, so a later departure from the constant still shows."""
+    return np.where(np.ptp(table, axis=0) > 0, spread, 1.0)
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Maps rows to `(ranks(rows) - shift) / scale @ mixing`; ranks and mixing are optional."""
+
+    shift: np.ndarray
+    scale: np.ndarray
+    knots: np.ndarray | None = None  # (quantiles, D)
+    mixing: np.ndarray | None = None  # (D, D)
+
+    @classmethod
+    def fit(cls, kind: str, table: np.ndarray) -> Self:
+        zeros, ones = np.zeros(table.shape[1]), np.ones(table.shape[1])
+        if kind == "none":
+            return cls(zeros, ones)
+        if kind == "minmax":
+            return cls(table.min(axis=0).astype(float), _spread_or_one(np.ptp(table, axis=0), table))
+        if kind == "quantile":
+            return cls(zeros, ones, knots=np.quantile(table, np.linspace(0, 1, _N_KNOTS), axis=0))
+        spread = _spread_or_one(table.std(axis=0, dtype=float), table)
+        standard = cls(table.mean(axis=0, dtype=float), spread)
+        if kind == "standard":
+            return standard
+        scaled = standard.transform(table).astype(float)
+        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+        # Rotating back leaves each output closest to its own column, so it can still be explained.
+        return replace(standard, mixing=axes / np.sqrt(variances.clip(0) + _WHITENING_FLOOR) @ axes.T)
+
+    def normalised(self, table: np.ndarray) -> Self:
+        """This scaling, then centred and divided by the root of the table's mean variance."""
+        scaled = self.transform(table)
+        centre = scaled.mean(axis=0, dtype=float) if self.mixing is None else 0.0
+        size = float(np.sqrt(scaled.var(axis=0, dtype=float).mean())) or 1.0
+        return replace(self, shift=self.shift + centre * self.scale, scale=self.scale * size)
+
+    def transform(self, table: np.ndarray) -> np.ndarray:
+        """The scaled rows in fp32. The arithmetic is in fp64, so large offsets lose no digits."""
+        scaled = np.empty(table.shape, dtype=np.float32)
+        block_rows = max(1, _BLOCK_CELLS // table.shape[1])
+        for start in range(0, len(table), block_rows):
+            rows = table[start : start + block_rows].astype(float)
+            if self.knots is not None:
+                rows = _along_knots(rows, self.knots, inverse=False)
+            rows = ((rows - self.shift) / self.scale).clip(-_LARGEST, _LARGEST)
+            scaled[start : start + block_rows] = rows if self.mixing is None else rows @ self.mixing
+        return scaled
+
+    def inverse(self, scaled: np.ndarray) -> np.ndarray:
+        rows = scaled if self.mixing is None else scaled @ np.linalg.inv(self.mixing)
+        rows = rows * self.scale + self.shift
+        return rows if self.knots is None else _along_knots(rows, self.knots, inverse=True)
+
+
+def _along_knots(rows: np.ndarray, knots: np.ndarray, *, inverse: bool) -> np.ndarray:
+    """Values to ranks in [0, 1], or back. Past the ends the map runs on, so outliers stay outside."""
+    slopes = _UNIFORM_SPREAD / _spread_or_one(knots.std(axis=0), knots)
+    mapped = np.empty(rows.shape)
+    for column, slope in enumerate(slopes):
+        values, first, ties = np.unique(knots[:, column], return_index=True, return_counts=True)
+        ranks = (first + (ties - 1) / 2) / (len(knots) - 1)
+        source, target, slope = (ranks, values, 1 / slope) if inverse else (values, ranks, slope)
+        cells = rows[:, column]
+        beyond = cells - cells.clip(source[0], source[-1])
+        mapped[:, column] = np.interp(cells, source, target) + slope * beyond
+    return mapped

@@ -1,0 +1,105 @@
+"""Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mcm.autoencoder import CPU_BLOCK_CELLS
+from mcm.config import Member, Recipe
+from mcm.graphs import GraphedStep
+from mcm.hardware import denormals_flushed
+from mcm.masking import Randomness
+from mcm.network import Network
+from mcm.noise import NoisePool
+from mcm.optim import StackedAdam
+
+_NOISE_SPREAD = 0.8  # The standard deviation of the logarithm of a row's noise strength
+
+
+class Trainer:
+    """Trains `members` on `tables`, which all have one shape (N, D). Batches come in row order."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        members: Sequence[Member],
+        tables: Sequence[np.ndarray],
+        device: str = "cpu",
+        network: Network | None = None,
+    ) -> None:
+        used = sorted({member.table for member in members})
+        stacked = torch.from_numpy(np.stack([tables[index] for index in used], dtype=np.float32))
+        positions = [used.index(member.table) for member in members]
+        seeds = [member.seed for member in members]
+        self.recipe = recipe
+        self.network = network or Network.draw(recipe, seeds, [stacked[at] for at in positions], device)
+        self.losses = torch.zeros(len(members), device=device)  # Of the latest step
+        self.epochs_done = 0
+
+        def per_member(values: Sequence[float]) -> Tensor:
+            return torch.tensor(values, dtype=torch.float32, device=device)
+
+        self._tables = stacked.to(device)  # (T, N, D)
+        self._table_of_member = torch.tensor(positions, device=device)
+        self._diversity_weights = per_member([member.diversity_weight for member in members])
+        self._noise_levels = per_member([member.noise for member in members]).view(-1, 1, 1)
+        rates = [member.lr for member in members]
+        self._optimizer = StackedAdam(self.network.trainable, rates, recipe.weight_decay)
+
+        _, n_rows, n_features = stacked.shape
+        batch_rows = min(recipe.batch_size, n_rows)
+        self._next_rows = torch.arange(batch_rows, device=device)
+        self._uniform = self._normal = None
+        if self.network.masking.stochastic:
+            window = recipe.n_masks * batch_rows * n_features
+            self._uniform = NoisePool(seeds, window, device, normal=False)
+        if any(member.noise for member in members):
+            self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
+        self._graphed = GraphedStep(self._step) if device == "cuda" else None
+
+    def steps(self) -> Iterator[None]:
+        """Run one epoch, pausing after each step."""
+        step: Callable[[int], None] = self._graphed or self._step
+        n_rows = self._tables.shape[1]
+        for start in range(0, n_rows, self.recipe.batch_size):
+            step(min(self.recipe.batch_size, n_rows - start))
+            yield
+        self._next_rows -= n_rows
+        self._optimizer.rates *= self.recipe.lr_decay
+        self.epochs_done += 1
+
+    def train_to(self, epoch: int) -> Network:
+        """Carry on to the end of that epoch. Stopping on the way changes nothing."""
+        with denormals_flushed(), torch.enable_grad():
+            while self.epochs_done < epoch:
+                for _ in self.steps():
+                    pass
+        return self.network
+
+    def _step(self, batch_rows: int) -> None:
+        rows = self._tables[self._table_of_member[:, None], self._next_rows[:batch_rows]]  # (P, B, D)
+        self._next_rows += batch_rows
+        n_features = rows.shape[-1]
+        step = self._optimizer.steps_taken
+        noisy = fresh = None
+        if self._normal is not None:
+            normal = self._normal.window(step, batch_rows, n_features + 1)
+            # Each row has its own strength, so that one model learns to undo near and far slips.
+            strength = self._noise_levels * (_NOISE_SPREAD * normal[..., :1]).exp()
+            noisy = rows.addcmul(strength, normal[..., 1:])
+        if self._uniform is not None:
+            uniform = self._uniform.window(step, self.recipe.n_masks, batch_rows, n_features)
+            fresh = Randomness(uniform, self._tables, self._table_of_member)
+
+        reconstruction, diversity = self.network.losses(rows, noisy, fresh)
+        losses = reconstruction + self._diversity_weights * diversity
+        self._optimizer.step(torch.autograd.grad(losses.sum(), self._optimizer.weights))
+        self.losses.copy_(losses.detach())
+
+
+def cpu_pack_size(recipe: Recipe, n_rows: int, n_features: int) -> int:
+    """How many members a CPU should stack. Beyond its cache, stacking only slows it down."""
+    width = max(recipe.hidden, n_features)
+    return max(1, CPU_BLOCK_CELLS // (recipe.n_masks * min(recipe.batch_size, n_rows) * width))

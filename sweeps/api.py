@@ -1,0 +1,162 @@
+"""What the command line does, for notebooks and scripts."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.console import Console
+
+from mcm.errors import InputError
+from mcm.tables.options import TableOptions
+from sweeps.reports.terminal import print_table
+from sweeps.request import DEFAULT_WAIT_SECONDS, Request
+from sweeps.store.store import Contents, Store
+
+PathText = str | os.PathLike[str]
+
+
+def run(
+    *studies: PathText | Iterable[PathText],
+    datasets: PathText | Iterable[PathText] = (),
+    methods: str | Iterable[str] = (),
+    seeds: int | Iterable[int] = (),
+    set: Mapping[str, Any] | None = None,
+    protocol: str | None = None,
+    select: str | None = None,
+    published_settings: bool = False,
+    label: str | None = None,
+    out: PathText = "results",
+    data_dir: PathText | None = None,
+    skip_missing: bool = False,
+    device: str = "auto",
+    address: str | None = None,
+    executor: str = "ray",
+    wait: float = DEFAULT_WAIT_SECONDS,
+    dry_run: bool = False,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+    date_format: str | None = None,
+    categorical: str | Iterable[str] = (),
+    ignore: str | Iterable[str] = (),
+) -> pd.DataFrame:
+    """`mcm run`, with an argument for each flag. `set` maps a key to a value or to a list of them.
+
+    Returns the stored rows of the planned fits; look at `status` for failures. Bad input raises
+    `mcm.InputError` before any training.
+    """
+    names = [name for study in studies for name in _texts(study)]
+    overrides = {key: _items(values) for key, values in (set or {}).items()}
+    flags = {"datasets": _texts(datasets), "methods": _texts(methods), "seeds": _items(seeds)}
+    given = {
+        **flags,
+        "set": overrides,
+        "protocol": protocol,
+        "select": select,
+        "published_settings": published_settings,
+    }
+    arguments = [*map(repr, names), *(f"{name}={value!r}" for name, value in given.items() if value)]
+    request = Request(
+        names,
+        **flags,
+        overrides=overrides,
+        protocol=protocol,
+        select=select,
+        published_settings=published_settings,
+        label=label,
+        table_options=TableOptions(
+            sep, decimal, encoding, skip_rows, date_format, (*_texts(categorical),), (*_texts(ignore),)
+        ),
+        out=os.fspath(out),
+        data_dir=None if data_dir is None else os.fspath(data_dir),
+        skip_missing=skip_missing,
+        device=device,
+        address=address,
+        executor=executor,
+        wait=wait,
+        command=f"sweeps.run({', '.join(arguments)})",
+    )
+    return carry_out(request, dry_run=dry_run)[0]
+
+
+def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
+    """Run, print the outcome and build the report. Returns the planned fits, and whether all are done."""
+    from sweeps.dry_run import (
+        dry_run as describe_plan,
+    )  # These import torch, which reading a store does not need.
+    from sweeps.reports.build import has_report, headline_tables, write_report
+    from sweeps.runner import Runner
+    from sweeps.status import status_table
+
+    runner, console = Runner(request, Console(stderr=True)), Console()
+    if dry_run:
+        print_table(describe_plan(runner), console)
+        return runner.contents.fits.iloc[:0], True
+    summary = runner.run()
+    contents = runner.store.read() if summary.changed else runner.contents
+    for table in headline_tables(runner.store, contents, summary.run):
+        print_table(table, console)
+    counts, complete = status_table(summary.run.studies, contents.fits)
+    print_table(counts, console)
+    if summary.changed or not has_report(runner.store, contents):
+        write_report(runner.store, contents)
+    page = runner.store.location.describe("report/index.html")
+    console.print(
+        f"Trained {summary.trained:,} fits. Report: {page}", markup=False, highlight=False, soft_wrap=True
+    )
+    planned = [key for study in summary.run.studies for key in study.keys()]  # noqa: SIM118 (not a dict)
+    return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
+
+
+def load(out: PathText) -> pd.DataFrame:
+    """Every stored fit, one row per key. docs/store.md lists the columns."""
+    return _read(Store(out)).fits
+
+
+def load_scores(out: PathText, key: str) -> pd.DataFrame:
+    """One fit's scores, with each row's position in the dataset, its label and its role."""
+    store = Store(out)
+    contents = _read(store)
+    fit = contents.fits[(contents.fits["key"] == key) & contents.fits["auc_pr"].notna()]
+    if fit.empty:
+        raise InputError(
+            f"{out} has no scores under the key {key!r}. Take one from sweeps.load whose status is ok."
+        )
+    return store.scores(key, contents.parts[key], fit["split_key"].item())
+
+
+def report(out: PathText, *, run: str | None = None) -> str:
+    """`mcm report`. Returns the address of the page."""
+    from sweeps.reports.build import write_report
+
+    store = Store(out)
+    write_report(store, _read(store), run)
+    return store.location.describe("report/index.html")
+
+
+def damage_notes(store: Store, contents: Contents) -> list[str]:
+    return [
+        f"{store.location.describe(name)} is damaged, so its fits count as missing. "
+        "Run the study again to replace them."
+        for name in contents.damaged
+    ]
+
+
+def _read(store: Store) -> Contents:
+    contents = store.read()
+    for note in damage_notes(store, contents):
+        warnings.warn(note, stacklevel=3)
+    return contents
+
+
+def _items(value: Any) -> list[Any]:
+    listed = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    return [item.item() if isinstance(item, np.generic) else item for item in (value if listed else [value])]
+
+
+def _texts(value: PathText | Iterable[PathText]) -> list[str]:
+    return [os.fspath(item) for item in _items(value)]

@@ -1,0 +1,40 @@
+"""Flags that several commands share, and parsing their values."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from mcm.errors import InputError
+
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+Sep = Annotated[str | None, Option(help="The table's separator, if it is not found by itself.")]
+Decimal = Annotated[str | None, Option(metavar=".|,", help="The table's decimal mark, if it is ambiguous.")]
+Encoding = Annotated[str, Option(help="The table's text encoding, such as cp1252 or utf-16.")]
+SkipRows = Annotated[int, Option(help="Lines to skip above the table's header.")]
+DateFormat = Annotated[str | None, Option(help="The format of ambiguous dates, such as %d/%m/%Y.")]
+Categorical = Annotated[list[str] | None, Option(metavar="COLUMN", help="Treat this column as categories.")]
+Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")]
+
+
+def parse_seeds(text: str | None) -> list[int]:
+    try:
+        return [] if text is None else [int(seed) for seed in text.strip(", ").split(",")]
+    except ValueError:
+        raise InputError(
+            f"--seeds is {text!r}, but must be whole numbers with commas between, such as 0,1,2."
+        ) from None
+
+
+def parse_overrides(assignments: list[str]) -> dict[str, list[Any]]:
+    from ruamel.yaml import YAMLError
+
+    from sweeps.study import parse_yaml
+
+    overrides: dict[str, list[Any]] = {}
+    for assignment in assignments:
+        key, _, values = assignment.partition("=")
+        try:
+            overrides.setdefault(key.strip(), []).extend(parse_yaml(f"[{values}]"))
+        except (YAMLError, TypeError, ValueError):
+            raise InputError(f"Cannot read --set {assignment}. Write it as --set KEY=V1,V2.") from None
+    return overrides

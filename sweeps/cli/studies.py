@@ -1,0 +1,168 @@
+"""`mcm run`, `report`, `status` and `list`."""
+
+import shlex
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from mcm.errors import unknown_name
+from mcm.tables.options import TableOptions
+from sweeps.cli import options
+
+INTERRUPTED = 130
+
+Out = Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")]
+
+
+def run(
+    studies: Annotated[list[str], Argument(metavar="STUDY...", help="Built-in names or YAML files.")],
+    dataset: Annotated[
+        list[str] | None, Option("--dataset", "-d", help="A name, suite or file; replaces the study's.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option("--method", "-m", help="A name, file.py:Class, import path, or all.")
+    ] = None,
+    seeds: Annotated[str | None, Option(metavar="0,1,2", help="Replaces the study's seeds.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="[METHOD.]KEY=V1,V2", help="Replaces a default or a tuning axis."),
+    ] = None,
+    protocol: Annotated[str | None, Option(metavar="released|fair", help="How rows are split.")] = None,
+    select: Annotated[
+        str | None, Option(metavar="test|validation|label-free", help="How settings are chosen.")
+    ] = None,
+    published_settings: Annotated[
+        bool, Option("--published-settings", help="Skip tuning: start from the published settings.")
+    ] = False,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that marks anomalies in your files.")
+    ] = None,
+    out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results",
+    data_dir: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
+    ] = None,
+    skip_missing: Annotated[
+        bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
+    ] = False,
+    device: options.Device = "auto",
+    address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")] = None,
+    executor: Annotated[
+        str, Option(metavar="ray|inline", help="Inline trains in this process, without Ray.")
+    ] = "ray",
+    wait: Annotated[
+        float, Option(metavar="SECONDS", min=1, help="How long to wait for a cluster to supply a worker.")
+    ] = 900,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the fits and the time, and train nothing.")
+    ] = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8",
+    skip_rows: options.SkipRows = 0,
+    date_format: options.DateFormat = None,
+    categorical: options.Categorical = None,
+    ignore: options.Ignore = None,
+) -> None:
+    """Train a study's missing fits, then report. Run it again to resume."""
+    command = shlex.join(["mcm", *sys.argv[1:]])
+    try:
+        from sweeps.api import carry_out
+        from sweeps.request import Request
+
+        request = Request(
+            studies,
+            datasets=dataset or [],
+            methods=method or [],
+            seeds=options.parse_seeds(seeds),
+            overrides=options.parse_overrides(overrides or []),
+            protocol=protocol,
+            select=select,
+            published_settings=published_settings,
+            label=label,
+            table_options=TableOptions(
+                sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),)
+            ),
+            out=out,
+            data_dir=data_dir,
+            skip_missing=skip_missing,
+            device=device,
+            address=address,
+            executor=executor,
+            wait=wait,
+            command=command,
+        )
+        _, complete = carry_out(request, dry_run=dry_run)
+    except KeyboardInterrupt:
+        print(
+            f"\nInterrupted. Finished fits are stored. To resume, run the same command again:\n  {command}",
+            file=sys.stderr,
+        )
+        raise Exit(INTERRUPTED) from None
+    raise Exit(0 if complete else 1)
+
+
+def report(
+    out: Out,
+    run_id: Annotated[
+        str | None, Option("--run", metavar="ID", help="Show this run, not each study's latest.")
+    ] = None,
+) -> None:
+    """Rebuild the tables, figures and page from stored results."""
+    from sweeps.api import damage_notes
+    from sweeps.reports.build import write_report
+    from sweeps.store.store import Store
+
+    store = Store(out)
+    contents = store.read()
+    for note in damage_notes(store, contents):
+        print(note, file=sys.stderr)
+    write_report(store, contents, run_id)
+    print(f"Report: {store.location.describe('report/index.html')}")
+
+
+def status(out: Out) -> None:
+    """Count done, failed and missing fits, also while a run is going."""
+    from rich.console import Console
+
+    from sweeps.api import damage_notes
+    from sweeps.records import latest_studies
+    from sweeps.reports.terminal import print_table
+    from sweeps.status import status_table
+    from sweeps.store.store import Store
+
+    store = Store(out)
+    contents = store.read()
+    table, complete = status_table(
+        (study for _, study in latest_studies(contents.runs).values()), contents.fits
+    )
+    table.notes += damage_notes(store, contents)
+    print_table(table, Console())
+    raise Exit(0 if complete else 1)
+
+
+def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")]) -> None:
+    """List the built-in studies, datasets or methods."""
+    if kind == "studies":
+        from sweeps.study import built_in_studies, load_study
+
+        for name in built_in_studies():
+            print(f"{name:18}{load_study(name)[1].description}")
+    elif kind == "datasets":
+        from sweeps.data.sources import catalogue
+
+        print(f"{'name':20}{'rows':>8}{'features':>10}{'anomalies':>11}  suites")
+        for source in catalogue().values():
+            print(
+                f"{source.name:20}{source.rows:8}{source.features:10}{source.anomalies:11}  "
+                f"{', '.join(source.suites)}"
+            )
+    elif kind == "methods":
+        from sweeps.methods.registry import built_in_methods
+
+        for method in built_in_methods().values():
+            defaults = " ".join(f"{name}={rule.default}" for name, rule in method.parameters.items())
+            print(f"{method.name:11}{method.description}\n{'':11}  {defaults}")
+    else:
+        raise unknown_name("list", kind, ("studies", "datasets", "methods"))

@@ -1,0 +1,1 @@
+"""Datasets, and the splits that fits are trained and judged on."""

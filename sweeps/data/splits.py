@@ -1,0 +1,83 @@
+"""Divides a dataset into the rows that a fit trains on and the rows that it scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mcm.probe import probe_rows
+from mcm.tables.encoding import TableEncoder
+from sweeps.data.sources import Dataset
+from sweeps.data.synthetic import synthesise
+from sweeps.fits import SkipError, SplitSpec
+
+MOST_VALIDATION_ANOMALIES = 5
+PROBE_ROW_ID = -1
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: np.ndarray
+    labels: np.ndarray
+    ids: np.ndarray  # Positions in the dataset
+
+
+@dataclass(frozen=True)
+class Split:
+    key: str
+    train: Rows
+    scored: dict[str, Rows]  # By role, in the order of the stored score vectors
+
+
+def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
+    ids = _divide(dataset.labels, spec)
+    features = dataset.features
+    if isinstance(features, pd.DataFrame):
+        features = TableEncoder.fit(features.iloc[ids["train"]]).transform(features)
+    labels = dataset.labels
+    if spec.anomaly_type is not None:
+        synthetic = synthesise(
+            features[ids["train"][labels[ids["train"]] == 0]], spec.anomaly_type, spec.seed
+        )
+        features, labels = np.asarray(synthetic.features), synthetic.labels
+        ids = _divide(labels, spec)
+
+    rows = {role: Rows(features[chosen], labels[chosen], chosen) for role, chosen in ids.items()}
+    if "held-out" in rows:
+        probes = probe_rows(rows["held-out"].features, np.random.default_rng([spec.seed, 1]))
+        rows["probe"] = Rows(probes, np.ones(len(probes), dtype=np.int8), np.full(len(probes), PROBE_ROW_ID))
+    return Split(spec.key, rows.pop("train"), rows)
+
+
+def _divide(labels: np.ndarray, spec: SplitSpec) -> dict[str, np.ndarray]:
+    generator = np.random.default_rng([spec.seed, 0])
+    normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
+    half = len(normals) // 2
+    aside = {}
+    if spec.protocol == "fair":
+        normals, anomalies = generator.permutation(normals), generator.permutation(anomalies)
+        n_held_out = max(1, half // 5)
+        n_validation = min(MOST_VALIDATION_ANOMALIES, max(1, len(anomalies) // 4))
+        aside = {"held-out": normals[:n_held_out], "validation": anomalies[:n_validation]}
+        train, anomalies = normals[n_held_out:half], anomalies[n_validation:]
+    else:
+        train = normals[:half]
+
+    if spec.contamination_reserve:
+        # The largest ratio's anomalies leave the test set at every ratio, so all share one test set.
+        n_reserved = _anomalies_for(spec.contamination_reserve, len(train))
+        if n_reserved >= len(anomalies):
+            raise SkipError(
+                f"{spec.contamination_reserve:.0%} contamination needs {n_reserved} anomalies and one "
+                f"more to test on, but there are {len(anomalies)}"
+            )
+        anomalies = generator.permutation(anomalies)
+        added = anomalies[: _anomalies_for(spec.train_contamination, len(train))]
+        # Spread through the rows, since batches are taken in order.
+        train = np.insert(train, generator.integers(len(train) + 1, size=len(added)), added)
+        anomalies = anomalies[n_reserved:]
+    return {"train": train, "test": np.concatenate([np.sort(normals[half:]), np.sort(anomalies)]), **aside}
+
+
+def _anomalies_for(share: float, n_normals: int) -> int:
+    return round(share * n_normals / (1 - share))

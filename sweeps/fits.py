@@ -1,0 +1,88 @@
+"""A fit, and the key that names its result.
+
+A key hashes everything that decides the result and nothing else. Users' stores depend on keys
+staying as they are; a test pins some.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+PROTOCOLS = ("released", "fair")
+ANOMALY_TYPES = ("local", "cluster", "dependency", "global")
+SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES = 5_000, 500
+
+Params = dict[str, Any]
+
+
+class SkipError(Exception):
+    """The fit makes no sense here. It is stored as `skipped` with this reason, and counts as done."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def canonical_json(value: Any) -> str:
+    """One spelling per value: 1 and 1.0 come out alike, and names are sorted."""
+    return json.dumps(_plain(value), sort_keys=True, separators=(",", ":"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    dataset: str
+    dataset_hash: str
+    protocol: str
+    seed: int
+    train_contamination: float = 0.0
+    contamination_reserve: float = 0.0
+    anomaly_type: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        identity: dict[str, Any] = {"dataset": self.dataset_hash, "protocol": self.protocol}
+        if self.contamination_reserve:
+            identity["contamination"] = [self.train_contamination, self.contamination_reserve]
+        if self.anomaly_type:
+            identity["anomaly_type"] = self.anomaly_type
+        if self.protocol != "released" or len(identity) > 2:  # The authors' split draws nothing.
+            identity["seed"] = self.seed
+        return _digest(canonical_json(identity))
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A method with every parameter filled in. `identity` is what the key takes from it."""
+
+    method: str
+    params: Params
+    identity: str
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    split: SplitSpec
+    setting: Setting
+    measure: str | None = None  # What is stored besides scores: "interpretability" or "latency-DEVICE"
+
+    @cached_property
+    def key(self) -> str:
+        return _digest(f"{self.split.key}|{self.split.seed}|{self.setting.identity}|{self.measure or ''}")
+
+    @property
+    def params(self) -> Params:
+        return self.setting.params
+
+    @property
+    def times_latency(self) -> bool:
+        return (self.measure or "").startswith("latency")

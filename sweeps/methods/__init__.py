@@ -1,0 +1,1 @@
+"""The detectors that a study can name, behind one small interface."""

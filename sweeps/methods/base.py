@@ -1,0 +1,162 @@
+"""The interface between the sweep system and a detector."""
+
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+
+from mcm.config import SCALINGS
+from mcm.errors import unknown_name
+from mcm.parameters import Choice, Number, Parameter
+from mcm.scaling import Scaler
+from sweeps.fits import Fit, Params, Setting, canonical_json
+
+if TYPE_CHECKING:
+    from sweeps.data.splits import Split
+
+Scorer = Callable[[np.ndarray], np.ndarray]
+
+SCALING = Choice("standard", options=SCALINGS)
+SHARED_PARAMETERS: dict[str, Parameter] = {"scaling": SCALING, "max_train_rows": Number(0, extension=True)}
+
+
+class Shape(NamedTuple):
+    train_rows: int
+    scored_rows: int
+    features: int
+
+
+class Cost(NamedTuple):
+    """Roughly what one fit takes. It sizes packs and estimates time, and never affects a result."""
+
+    flops: float = 0
+    steps: float = 0
+    cpu_seconds: float = 0
+    memory_bytes: float = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    fit: Fit
+    split: "Split"
+
+    def training_rows(self) -> np.ndarray:
+        """A seeded sample if `max_train_rows` bites, in the split's order."""
+        rows, cap = self.split.train.features, self.fit.params["max_train_rows"]
+        if not 0 < cap < len(rows):
+            return rows
+        return rows[np.sort(np.random.default_rng(self.fit.split.seed).permutation(len(rows))[:cap])]
+
+    def scores(self, scorer: Scorer) -> dict[str, np.ndarray]:
+        """By role. Test rows get a call of their own, since some detectors look at the whole batch."""
+        rows = {role: part.features for role, part in self.split.scored.items()}
+        scores = {role: scorer(rows[role]) for role in ("test", "validation") if role in rows}
+        if "probe" in rows:
+            both = scorer(np.vstack([rows["held-out"], rows["probe"]]))
+            scores["held-out"], scores["probe"] = np.split(both, [len(rows["held-out"])])
+        return scores
+
+
+@dataclass
+class Outcome:
+    task: Task
+    scores: dict[str, np.ndarray]
+    seconds: float
+    pack_size: int = 1
+    note: str | None = None  # A cap that took effect
+    artifact: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+class Method(ABC):
+    name: str
+    description: str
+    version: str = "1"  # Raise it when results change, so that stored fits are trained again.
+    own_parameters: Mapping[str, Parameter] = {}
+    uses_gpu = False
+    packs = False  # Whether `train` gains from getting many tasks at once
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        return {**SHARED_PARAMETERS, **self.own_parameters}
+
+    def check(self, name: str, value: Any) -> Any:
+        if name not in self.parameters:
+            raise unknown_name(f"{self.name} parameter", name, self.parameters)
+        return self.parameters[name].check(name, value)
+
+    def defaults(self, protocol: str) -> Params:
+        return {name: parameter.default for name, parameter in self.parameters.items()}
+
+    def simplify(self, params: Params) -> Params:
+        """Give parameters that have no effect one fixed value, so that equal fits share a key."""
+        return params
+
+    def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
+        params = self.simplify(self.defaults(protocol) | chosen)
+        if self.packs and params.get("precision") == "auto":
+            params["precision"] = precision
+        idle = [
+            name for name, rule in self.parameters.items() if rule.extension and params[name] == rule.default
+        ]
+        hashed = {name: value for name, value in params.items() if name not in idle}
+        return Setting(self.name, params, canonical_json([self.name, self.version, hashed]))
+
+    def stack_key(self, fit: Fit) -> Hashable:
+        """Fits on one dataset with the same value go into the same packs."""
+        return None
+
+    def lineage(self, fit: Fit) -> Hashable:
+        """Fits with the same value come out of one training run."""
+        return fit.key
+
+    @abstractmethod
+    def cost(self, params: Params, shape: Shape) -> Cost: ...
+
+    @abstractmethod
+    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]: ...
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    note: str | None = None
+
+
+class SingleMethod(Method):
+    """A method that trains one fit at a time, on rows that are already scaled."""
+
+    @abstractmethod
+    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted: ...
+
+    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
+        for task in tasks:
+            yield self._train_one(task, device)
+
+    def _train_one(self, task: Task, device: str) -> Outcome:
+        rows, seed = task.training_rows(), task.fit.split.seed
+        scaler = Scaler.fit(task.fit.params["scaling"], rows)
+        states = random.getstate(), np.random.get_state()
+        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
+            # Libraries draw from the global generators. A notebook gets its own states back.
+            random.seed(seed)
+            np.random.seed(seed)
+            torch.manual_seed(seed)
+            try:
+                started = time.perf_counter()
+                scorer, note = self.fit(scaler.transform(rows), task.fit.params, seed, device)
+                seconds = elapsed(started, device)
+                scores = task.scores(lambda scored: scorer(scaler.transform(scored)))
+            finally:
+                random.setstate(states[0])
+                np.random.set_state(states[1])
+        return Outcome(task, scores, seconds, note=note)
+
+
+def elapsed(started: float, device: str) -> float:
+    if device == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started

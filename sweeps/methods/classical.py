@@ -1,0 +1,144 @@
+"""The baselines that PyOD provides, at PyOD's defaults."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from mcm.parameters import Choice, Number, Parameter, count, positive
+from sweeps.fits import Params
+from sweeps.methods.base import SHARED_PARAMETERS, Cost, Fitted, Shape, SingleMethod
+
+Arguments = Callable[[Params, np.ndarray, int], dict[str, Any]]
+
+
+@dataclass
+class PyodMethod(SingleMethod):
+    name: str
+    description: str
+    class_path: str
+    own_parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    arguments: Arguments = lambda own, rows, seed: own  # Our parameters to the class's
+    cpu_seconds: Callable[[Params, Shape], float] = lambda params, shape: 0.0
+
+    def cost(self, params: Params, shape: Shape) -> Cost:
+        return Cost(cpu_seconds=0.05 + self.cpu_seconds(params, shape))
+
+    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
+        module, class_name = self.class_path.rsplit(".", 1)
+        own = {name: value for name, value in params.items() if name not in SHARED_PARAMETERS}
+        detector = getattr(import_module(f"pyod.models.{module}"), class_name)(
+            **self.arguments(own, rows, seed)
+        )
+        detector.fit(rows)
+        return Fitted(detector.decision_function)
+
+
+def _pairs(shape: Shape) -> float:
+    return shape.train_rows * (shape.train_rows + shape.scored_rows) * (shape.features + 20)
+
+
+def _within_rows(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
+    return own | {"n_neighbors": min(own["n_neighbors"], len(rows) - 1)}
+
+
+def _deep_svdd(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
+    return {
+        "n_features": rows.shape[1],
+        "hidden_neurons": [own["hidden"], own["hidden"] // 2],
+        "epochs": own["epochs"],
+        "batch_size": own["batch_size"],
+        "learning_rate": own["lr"],
+        "preprocessing": False,
+        "verbose": 0,
+        "random_state": seed,
+    }
+
+
+def _lunar(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
+    return {
+        "n_neighbours": max(1, min(own["n_neighbors"], len(rows) // 2)),
+        "n_epochs": own["epochs"],
+        "epsilon": own["epsilon"],
+        "lr": own["lr"],
+        "scaler": False,
+        "random_state": seed,
+    }
+
+
+def classical_methods() -> list[PyodMethod]:
+    return [
+        PyodMethod(
+            "iforest",
+            "Isolation forest (PyOD)",
+            "iforest.IForest",
+            {"n_estimators": count(100), "max_features": positive(1, high=1), "max_samples": count(256)},
+            lambda own, rows, seed: (
+                own | {"max_samples": min(own["max_samples"], len(rows)), "random_state": seed}
+            ),
+            lambda params, shape: (
+                params["n_estimators"] * (2e-3 + 1e-7 * (shape.train_rows + shape.scored_rows))
+            ),
+        ),
+        PyodMethod(
+            "lof",
+            "Local outlier factor (PyOD)",
+            "lof.LOF",
+            {"n_neighbors": count(20)},
+            _within_rows,
+            lambda params, shape: 5e-11 * _pairs(shape),
+        ),
+        PyodMethod(
+            "ocsvm",
+            "One-class SVM (PyOD), on at most 10,000 rows",
+            "ocsvm.OCSVM",
+            {"nu": positive(0.5, high=1), "gamma_factor": positive(1), "max_train_rows": Number(10_000)},
+            lambda own, rows, seed: {"nu": own["nu"], "gamma": own["gamma_factor"] / rows.shape[1]},
+            lambda params, shape: 8e-10 * _pairs(shape),
+        ),
+        PyodMethod(
+            "ecod",
+            "Empirical tail probabilities (PyOD); looks at the test rows as a whole",
+            "ecod.ECOD",
+            cpu_seconds=lambda params, shape: 6e-7 * (shape.train_rows + shape.scored_rows) * shape.features,
+        ),
+        PyodMethod(
+            "deepsvdd",
+            "Deep SVDD (PyOD), on at most 20,000 rows",
+            "deep_svdd.DeepSVDD",
+            {
+                "epochs": count(100),
+                "batch_size": count(32),
+                "lr": positive(1e-4),
+                "hidden": count(64, low=2),
+                "max_train_rows": Number(20_000),
+            },
+            _deep_svdd,
+            lambda params, shape: 1e-3 * params["epochs"] * shape.train_rows / params["batch_size"],
+        ),
+        PyodMethod(
+            "knn",
+            "Mean distance to the nearest training rows (PyOD)",
+            "knn.KNN",
+            {"n_neighbors": count(5), "method": Choice("mean", options=("mean", "largest", "median"))},
+            _within_rows,
+            lambda params, shape: 5e-11 * _pairs(shape),
+        ),
+        PyodMethod(
+            "lunar",
+            "LUNAR (PyOD), on at most 20,000 rows",
+            "lunar.LUNAR",
+            {
+                "n_neighbors": count(5),
+                "epochs": count(200),
+                "epsilon": positive(0.1),
+                "lr": positive(1e-3),
+                "scaling": Choice("minmax", options=("none", "standard", "minmax", "quantile")),
+                "max_train_rows": Number(20_000),
+            },
+            _lunar,
+            lambda params, shape: 4e-5 * params["epochs"] * shape.train_rows,
+        ),
+    ]

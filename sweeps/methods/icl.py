@@ -1,0 +1,130 @@
+"""ICL (Shenkar and Wolf, 2022): can each window of a row be matched with the rest of that row?
+
+Axes: B rows, M window positions, U embedding units.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mcm.parameters import count, positive
+from sweeps.fits import Params, SkipError
+from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
+from sweeps.methods.deep import block_scorer, leaky, shuffled_batches, train_epoch
+
+_MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
+
+
+def window_length(params: Params, n_features: int) -> int:
+    default = 2 if n_features <= 40 else 10 if n_features <= 160 else n_features - 150
+    return max(1, min(params["window"] or default, n_features - 1))
+
+
+def _n_models(params: Params, n_rows: int, n_features: int) -> int:
+    return params["n_models"] or int(100 / (math.log(n_rows) + n_features)) + 1
+
+
+def _batch_size(params: Params, n_positions: int) -> int:
+    return params["batch_size"] or min(3_000, _MOST_WINDOWS_PER_BATCH // n_positions)
+
+
+def matching_scores(rests: Tensor, windows: Tensor, temperature: float) -> Tensor:
+    """(B, M, U), (B, M, U) -> (B,)."""
+    rests, windows = (
+        nn.functional.normalize(nn.functional.normalize(e, dim=1), dim=2) for e in (rests, windows)
+    )
+    logits = rests @ windows.mT / temperature
+    return -logits.log_softmax(dim=-1).diagonal(dim1=1, dim2=2).mean(dim=1)
+
+
+class IclNetwork(nn.Module):
+    window_columns: Tensor
+    rest_columns: Tensor
+
+    def __init__(self, order: Tensor, window: int, units: int, temperature: float) -> None:
+        super().__init__()
+        n_positions = len(order) - window + 1
+        self.temperature = temperature
+        self.register_buffer("window_columns", order.unfold(0, window, 1).clone())
+        rests = [torch.cat([order[:at], order[at + window :]]) for at in range(n_positions)]
+        self.register_buffer("rest_columns", torch.stack(rests))
+        # Batch norm has one channel per position.
+        self.embed_rest = nn.Sequential(
+            *(nn.Linear(len(order) - window, units), nn.Tanh(), nn.BatchNorm1d(n_positions)),
+            *(nn.Linear(units, 2 * units), leaky(), nn.BatchNorm1d(n_positions)),
+            *(nn.Linear(2 * units, units), leaky()),
+        )
+        self.embed_window = nn.Sequential(
+            *(nn.Linear(window, units // 4), leaky(), nn.BatchNorm1d(n_positions)),
+            *(nn.Linear(units // 4, units // 2), leaky()),
+            *(nn.Linear(units // 2, units), leaky()),
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rests, windows = (
+            self.embed_rest(rows[:, self.rest_columns]),
+            self.embed_window(rows[:, self.window_columns]),
+        )
+        return matching_scores(rests, windows, self.temperature)
+
+    def loss(self, rows: Tensor) -> Tensor:
+        return self(rows).mean()
+
+
+class Icl(SingleMethod):
+    name = "icl"
+    description = (
+        "Internal contrastive learning (Shenkar and Wolf, 2022); sizes of 0 follow the table's shape"
+    )
+    uses_gpu = True
+    own_parameters = {
+        "temperature": positive(0.01),
+        "units": count(200, 16_384, low=8),
+        "window": count(0, low=0),
+        "n_models": count(0, 1_000, low=0),
+        "lr": positive(1e-3),
+        "batch_size": count(0, low=0),
+        "epochs": count(2_000),
+        "max_steps": count(2_000, 10**9),
+    }
+
+    def cost(self, params: Params, shape: Shape) -> Cost:
+        n_positions = shape.features - window_length(params, shape.features) + 1
+        batch_rows = min(shape.train_rows, _batch_size(params, n_positions))
+        # The loss usually reaches its threshold well before the last epoch.
+        steps = min(
+            params["max_steps"], min(params["epochs"], 500) * math.ceil(shape.train_rows / batch_rows)
+        )
+        per_row = 2 * n_positions * params["units"] * (min(shape.features, 150) + 7 * params["units"])
+        n_models = _n_models(params, shape.train_rows, shape.features)
+        return Cost(n_models * per_row * (3 * steps * batch_rows + shape.scored_rows), 2 * n_models * steps)
+
+    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
+        n_rows, n_features = rows.shape
+        if n_features < 2:
+            raise SkipError("ICL needs at least two features")
+        table = torch.from_numpy(rows).to(device)
+        window, n_models = window_length(params, n_features), _n_models(params, n_rows, n_features)
+        batch_size = _batch_size(params, n_features - window + 1)
+        good_enough = 0.001 if n_features <= 40 else 0.01
+        networks, note = [], None
+        for _ in range(n_models):
+            order = torch.randperm(n_features) if n_models > 1 else torch.arange(n_features)
+            network = IclNetwork(order, window, params["units"], params["temperature"]).to(device)
+            optimizer = torch.optim.Adam(network.parameters(), params["lr"], fused=True)
+            steps_left = params["max_steps"]
+            for _ in range(params["epochs"]):
+                batches = shuffled_batches(table, batch_size)
+                if len(batches) > steps_left:
+                    note = f"capped at {params['max_steps']:,} steps per model (max_steps)"
+                if not steps_left or train_epoch(batches[:steps_left], network.loss, optimizer) < good_enough:
+                    break
+                steps_left = max(0, steps_left - len(batches))
+            networks.append(network.eval())
+
+        def score(block: Tensor) -> Tensor:
+            return torch.stack([network(block) for network in networks]).sum(dim=0)
+
+        return Fitted(block_scorer(score, device, 256), note)

@@ -1,0 +1,112 @@
+"""The settings to try: a whole grid, a random sample, or Optuna's suggestions round by round."""
+
+import math
+import random
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+from sweeps.fits import Params, canonical_json
+from sweeps.study import Range
+
+Space = dict[str, Range | list[Any]]
+# Gives a round's objective values (NaN for a fit that is not sound), or None while it is unfinished.
+Objective = Callable[[list[Params]], list[float] | None]
+
+_MOST_DRAWS_PER_SETTING = 200
+
+
+def n_settings(space: Space, sampler: str, budget: int) -> int:
+    size = math.prod(_n_values(values) for values in space.values())
+    return int(size if sampler == "grid" else min(size, budget))
+
+
+def _n_values(values: Range | list[Any]) -> float:
+    if not isinstance(values, Range):
+        return len(values)
+    return math.floor(values.high) - math.ceil(values.low) + 1 if values.whole else math.inf
+
+
+def default_setting(space: Space, defaults: Params) -> Params:
+    """The method's default wherever the space admits it, and otherwise the space's first value."""
+    setting = {}
+    for name, values in space.items():
+        default = defaults.get(name)
+        if not isinstance(values, Range):
+            setting[name] = values[values.index(default) if default in values else 0]
+        elif isinstance(default, int | float) and values.low <= default <= values.high:
+            setting[name] = default
+        else:
+            setting[name] = math.ceil(values.low) if values.whole else values.low
+    return setting
+
+
+def grid(space: Space) -> list[Params]:
+    return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
+
+
+def _draw(values: Range | list[Any], generator: random.Random) -> Any:
+    # Only `random()` is promised to stay the same across Python versions, and keys depend on it.
+    share = generator.random()
+    if not isinstance(values, Range):
+        return values[int(share * len(values))]
+    low, high = values.low, values.high
+    value = low * (high / low) ** share if values.log else low + share * (high - low)
+    return _tidy(value, values)
+
+
+def _tidy(value: float, within: Range) -> float:
+    if within.whole:
+        return min(max(round(value), math.ceil(within.low)), math.floor(within.high))
+    return min(max(float(f"{value:.4g}"), within.low), within.high)
+
+
+def sample(space: Space, default: Params, count: int) -> list[Params]:
+    """The default, then distinct random settings. A larger count only adds to a smaller one's."""
+    generator = random.Random(0)
+    settings = {canonical_json(default): default}
+    for _ in range(count * _MOST_DRAWS_PER_SETTING):
+        if len(settings) >= count:
+            break
+        setting = {name: _draw(values, generator) for name, values in space.items()}
+        settings.setdefault(canonical_json(setting), setting)
+    return list(settings.values())
+
+
+def suggest(space: Space, default: Params, count: int, round_size: int, objective: Objective) -> list[Params]:
+    """The settings up to the first unfinished round.
+
+    The sampler is seeded and is told the stored results in order, so replaying it is how a search resumes.
+    """
+    import optuna
+    from optuna import distributions
+
+    def distribution(values: Range | list[Any]) -> distributions.BaseDistribution:
+        if not isinstance(values, Range):  # By position, since Optuna takes only simple values
+            return distributions.CategoricalDistribution(range(len(values)))
+        if values.whole:
+            return distributions.IntDistribution(
+                math.ceil(values.low), math.floor(values.high), log=values.log
+            )
+        return distributions.FloatDistribution(values.low, values.high, log=values.log)
+
+    def decoded(drawn: Params) -> Params:
+        return {n: _tidy(drawn[n], v) if isinstance(v, Range) else v[drawn[n]] for n, v in space.items()}
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = optuna.samplers.TPESampler(seed=0, constant_liar=True, n_startup_trials=round_size)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(
+        {n: default[n] if isinstance(v, Range) else v.index(default[n]) for n, v in space.items()}
+    )
+    optuna_space = {name: distribution(values) for name, values in space.items()}
+    settings: list[Params] = []
+    while len(settings) < count:
+        trials = [study.ask(optuna_space) for _ in range(min(round_size, count - len(settings)))]
+        asked = [decoded(trial.params) for trial in trials]
+        settings += asked
+        if (values := objective(asked)) is None:
+            break
+        for trial, value in zip(trials, values, strict=True):
+            study.tell(trial, 0.0 if math.isnan(value) else value)
+    return settings

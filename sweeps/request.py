@@ -1,0 +1,58 @@
+"""What a user asks of a run, from the command line or from Python."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mcm.errors import InputError, unknown_name
+from mcm.tables.options import TableOptions
+from sweeps.fits import PROTOCOLS
+
+SELECTION_RULES = ("test", "validation", "label-free")
+EXECUTORS = ("ray", "inline")
+DEFAULT_WAIT_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Request:
+    studies: list[str]
+    datasets: list[str] = field(default_factory=list)
+    methods: list[str] = field(default_factory=list)
+    seeds: list[int] = field(default_factory=list)
+    overrides: dict[str, list[Any]] = field(default_factory=dict)
+    protocol: str | None = None
+    select: str | None = None
+    published_settings: bool = False
+    label: str | None = None
+    table_options: TableOptions = field(default_factory=TableOptions)
+    out: str = "results"
+    data_dir: str | None = None
+    skip_missing: bool = False
+    device: str = "auto"
+    address: str | None = None
+    executor: str = "ray"
+    wait: float = DEFAULT_WAIT_SECONDS
+    command: str = ""
+
+    def __post_init__(self) -> None:
+        for kind, value, known in (
+            ("protocol", self.protocol, PROTOCOLS),
+            ("selection rule", self.select, SELECTION_RULES),
+            ("executor", self.executor, EXECUTORS),
+            ("device", self.device, ("auto", "cpu", "cuda")),
+        ):
+            if value is not None and value not in known:
+                raise unknown_name(kind, value, known)
+        if not self.studies:
+            raise InputError("No study was named. See `mcm list studies`.")
+        if self.address and self.executor != "ray":
+            raise InputError(
+                "--address names a Ray cluster, which the inline executor cannot use. Drop one of them."
+            )
+        for seed in self.seeds:
+            if not isinstance(seed, int) or not 0 <= seed < 2**31:
+                raise InputError(
+                    f"The seed {seed!r} is not a whole number from 0 to 2147483647. Try --seeds 0,1,2."
+                )
+        for key, values in self.overrides.items():
+            if not values:
+                raise InputError(f"--set {key} has no value. Write it as --set {key}=V1,V2.")

@@ -1,0 +1,66 @@
+"""The rules that pick a setting. They are pure functions of stored results."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from sweeps.records import Cell
+
+DONE = ("ok", "diverged", "skipped")
+CRITERIA = {"test": "auc_pr", "validation": "validation_auc_pr", "label-free": "probe_auc"}
+
+
+class Result(NamedTuple):
+    status: str
+    auc_roc: float
+    auc_pr: float
+    validation_auc_pr: float
+    probe_auc: float
+
+
+Results = Mapping[str, Result]
+
+
+def results_by_key(fits: pd.DataFrame) -> dict[str, Result]:
+    columns = (fits[name].tolist() for name in Result._fields)
+    return dict(zip(fits["key"].tolist(), map(Result, *columns), strict=True))
+
+
+def merit(rule: str, key: str, results: Results) -> float:
+    """What the rule sees of a fit; NaN unless the fit is stored and sound."""
+    result = results.get(key)
+    return getattr(result, CRITERIA[rule]) if result is not None and result.status == "ok" else math.nan
+
+
+def best_setting(rule: str, keys: Sequence[Sequence[str]], results: Results) -> int | None:
+    """The setting with the best mean over the given seeds; ties go to the earlier one.
+
+    A setting that lacks a seed never beats one that has it, so losing a bad seed is no advantage.
+    """
+    best, best_standing = None, (0, -math.inf)
+    for index, over_seeds in enumerate(zip(*keys, strict=True)):
+        merits = [value for key in over_seeds if not math.isnan(value := merit(rule, key, results))]
+        if merits and (standing := (len(merits), math.fsum(merits))) > best_standing:
+            best, best_standing = index, standing
+    return best
+
+
+def choose(rule: str, cell: Cell, results: Results) -> list[int]:
+    """Each seed's setting. With nothing sound to pick, it is the default, whose status then shows.
+
+    Only `test` pools the seeds. One seed's held-out and validation rows are another's test rows, so
+    pooling them would leak test labels.
+    """
+    if rule == "default":
+        return [cell.default] * len(cell.keys)
+    if rule == "test" and cell.aligned:
+        picks = [best_setting(rule, cell.keys, results)] * len(cell.keys)
+    else:
+        picks = [best_setting(rule, [by_seed], results) for by_seed in cell.keys]
+    return [cell.default if pick is None else pick for pick in picks]
+
+
+def chosen_keys(rule: str, cell: Cell, results: Results) -> list[str]:
+    return [by_seed[pick] for by_seed, pick in zip(cell.keys, choose(rule, cell, results), strict=True)]

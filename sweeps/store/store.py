@@ -1,0 +1,194 @@
+"""Reads and writes a result store.
+
+A delivery becomes one part name in up to three folders. The part in `fits/` is written last, so a
+fit counts as stored only once its scores are. Parts never change, so any number of runs may write.
+"""
+
+import json
+import os
+import uuid
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mcm.errors import InputError
+from sweeps.records import RunRecord
+from sweeps.store import schema
+from sweeps.store.location import Location
+from sweeps.store.schema import FORMAT_VERSION, Delivery
+
+_STATUS_ORDER = {"ok": 0, "diverged": 1, "skipped": 2, "failed": 3}
+_COMPANIONS = ("scores", "artifacts")
+
+
+def new_id() -> str:
+    """Unique across machines, and sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}"
+
+
+@dataclass
+class Contents:
+    fits: pd.DataFrame  # One row per key
+    parts: pd.Series  # Each key's part name
+    runs: list[RunRecord]
+    damaged: list[str] = field(default_factory=list)  # Paths from the root
+
+
+class Store:
+    def __init__(self, out: str | os.PathLike[str]) -> None:
+        self.location = Location(out)
+        self._splits: set[str] | None = None
+
+    def read(self, *, must_exist: bool = True) -> Contents:
+        damaged: list[str] = []
+        runs = [run for name in self.location.names("runs", ".json") if (run := self._run(name, damaged))]
+        names = self.location.names("fits", ".parquet")
+        if must_exist and not (names or runs or damaged):
+            raise InputError(
+                f"{self.location.text} holds no results. Give the folder that `mcm run --out` wrote to, "
+                "or make one with `mcm run quickstart`."
+            )
+        others = [
+            name for folder in (*_COMPANIONS, "splits") for name in self.location.names(folder, ".parquet")
+        ]
+        with ThreadPoolExecutor(4 if self.location.local else 16) as pool:
+            tables = list(pool.map(self._table, names))
+            damaged += [
+                name
+                for name, whole in zip(others, pool.map(self._is_whole, others), strict=True)
+                if not whole
+            ]
+        damaged += [name for name, table in zip(names, tables, strict=True) if table is None]
+
+        lost = {_stem(name) for name in damaged}  # Fits whose scores are lost count as lost too.
+        sound = {
+            _stem(name): t
+            for name, t in zip(names, tables, strict=True)
+            if t is not None and _stem(name) not in lost
+        }
+        fits = pa.concat_tables([schema.FITS.empty_table(), *sound.values()]).to_pandas()
+        fits["part"] = np.repeat(
+            np.array(list(sound), dtype=object), [len(table) for table in sound.values()]
+        )
+        fits = fits[~fits["split_key"].isin(lost)]
+        order = np.lexsort(
+            (fits["finished_at"].astype("int64"), fits["status"].map(_STATUS_ORDER).astype(int))
+        )
+        fits = fits.iloc[order].drop_duplicates("key").sort_index().reset_index(drop=True)
+        return Contents(fits, fits.pop("part").set_axis(fits["key"]), runs, damaged)
+
+    def set_aside(self, damaged: list[str]) -> None:
+        """Move damaged files to `damaged/`, with the fits that depend on them. Nothing is deleted."""
+        lost = {_stem(name) for name in damaged}
+        dependent = []
+        for name in self.location.names("fits", ".parquet"):
+            table = self._table(name)
+            if _stem(name) in lost or (
+                table is not None and not lost.isdisjoint(table["split_key"].to_pylist())
+            ):
+                dependent.append(name)
+        for name in dict.fromkeys(dependent + damaged):
+            self.location.move(name, f"damaged/{name}")
+
+    def write_run(self, run: RunRecord) -> None:
+        content = {"format_version": FORMAT_VERSION, **run.to_json()}
+        self.location.write(f"runs/{run.id}.json", json.dumps(content).encode())
+
+    def add(self, delivery: Delivery) -> None:
+        if self._splits is None:
+            self._splits = {_stem(name) for name in self.location.names("splits", ".parquet")}
+        for split in delivery.splits:
+            if split.key not in self._splits:
+                ids, labels = (np.concatenate(arrays) for arrays in zip(*split.by_role.values(), strict=True))
+                roles = np.repeat(list(split.by_role), [len(ids) for ids, _ in split.by_role.values()])
+                self._write(f"splits/{split.key}", pa.table([ids, labels, roles], schema=schema.SPLITS))
+                self._splits.add(split.key)
+        part = f"part-{new_id()}"
+        if delivery.scores:
+            self._write(
+                f"scores/{part}",
+                pa.table([list(delivery.scores), list(delivery.scores.values())], schema=schema.SCORES),
+            )
+        if delivery.artifacts:
+            arrays = [
+                {"key": key, "name": name, "shape": values.shape, "values": values.astype(float).ravel()}
+                for key, artifact in delivery.artifacts.items()
+                for name, values in artifact.items()
+            ]
+            self._write(f"artifacts/{part}", pa.Table.from_pylist(arrays, schema.ARTIFACTS))
+        self._write(f"fits/{part}", pa.Table.from_pylist(delivery.rows, schema.FITS))
+
+    def artifacts(self, keys: Collection[str]) -> dict[str, dict[str, np.ndarray]]:
+        found: dict[str, dict[str, np.ndarray]] = {}
+        for name in self.location.names("artifacts", ".parquet") if keys else ():
+            table = self._table(name)
+            for row in table.to_pylist() if table is not None else ():
+                if row["key"] in keys:
+                    found.setdefault(row["key"], {})[row["name"]] = np.reshape(row["values"], row["shape"])
+        return found
+
+    def scores(self, key: str, part: str, split_key: str) -> pd.DataFrame:
+        vectors, split = self._table(f"scores/{part}.parquet"), self._table(f"splits/{split_key}.parquet")
+        if vectors is None or split is None:
+            raise InputError(
+                f"The scores of {key} are damaged. Delete fits/{part}.parquet and run the study again."
+            )
+        scores = vectors["scores"][vectors["key"].to_pylist().index(key)].values.to_numpy()
+        return split.slice(0, len(scores)).to_pandas().assign(score=scores)
+
+    def _write(self, name: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+        self.location.write(f"{name}.parquet", sink.getvalue())
+
+    def _table(self, name: str) -> pa.Table | None:
+        content = pa.BufferReader(
+            self.location.read(name)
+        )  # Read apart, so a network error is never "damage".
+        try:
+            table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+        except (pa.ArrowException, OSError):
+            return None
+        version = (table.schema.metadata or {}).get(schema.VERSION_KEY)
+        if version is None:
+            raise InputError(
+                f"{self.location.describe(name)} was not written by mcm-sweeps. Move it out of the store."
+            )
+        self._require_known(int(version), name)
+        return table
+
+    def _is_whole(self, name: str) -> bool:
+        """Judged by the file's last bytes, since reading all scores would take too long."""
+        with self.location.open(name) as file:
+            return file.size() > 8 and file.read_at(4, file.size() - 4) == b"PAR1"
+
+    def _run(self, name: str, damaged: list[str]) -> RunRecord | None:
+        text = self.location.read(name)
+        try:
+            content = json.loads(text)
+        except ValueError:
+            damaged.append(name)
+            return None
+        if not isinstance(content, dict) or "format_version" not in content:
+            raise InputError(
+                f"{self.location.describe(name)} was not written by mcm-sweeps. Choose another folder."
+            )
+        self._require_known(content["format_version"], name)
+        return RunRecord.from_json(content)
+
+    def _require_known(self, version: int, name: str) -> None:
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.location.describe(name)} has store format {version}, but this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade mcm-sweeps."
+            )
+
+
+def _stem(name: str) -> str:
+    return name.rsplit("/", 1)[-1].rsplit(".", 1)[0]

@@ -1,0 +1,16 @@
+description: Four types of synthetic anomaly (Table 4)
+datasets: [shuttle]
+seeds: [42, 0, 1]
+protocol: released
+anomaly_types: [local, cluster, dependency, global]
+methods:
+  iforest:
+  lof:
+  ocsvm:
+  ecod:
+  deepsvdd:
+  dagmm:
+  goad:
+  neutralad:
+  icl:
+  mcm: {start: tuned}

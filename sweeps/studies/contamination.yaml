@@ -1,0 +1,10 @@
+description: Anomalies among the training rows (Figures 4, 8)
+datasets: [cardiotocography, breastw, cardio, wbc]
+seeds: [42, 0, 1]
+protocol: released
+train_contamination: [0, 0.01, 0.03, 0.05]
+methods:
+  goad:
+  neutralad:
+  icl:
+  mcm: {start: tuned}

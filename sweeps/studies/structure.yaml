@@ -1,0 +1,9 @@
+description: Masked-only prediction and a light decoder (Table 17)
+datasets: [paper]
+seeds: [42, 0, 1]
+protocol: released
+methods:
+  mcm:
+    start: tuned
+    axes:
+      structure: [masked-only, light-decoder, mcm]

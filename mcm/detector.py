@@ -43,6 +43,7 @@ class Detector(BaseDetector):
     random_state: int | np.random.RandomState | None
     device: str
     verbose: bool | None
+    ensemble_: Ensemble
 
     @abstractmethod
     def _train(
@@ -164,7 +165,7 @@ class Detector(BaseDetector):
             self.ensemble_ = self.ensemble_.to("cuda")
 
     def _adopt(self, ensemble: Ensemble, encoder: TableEncoder | None, scores: np.ndarray) -> None:
-        self.ensemble_: Ensemble = ensemble
+        self.ensemble_ = ensemble
         self.encoder_ = encoder
         self.extras_: dict[str, Any] = getattr(self, "extras_", {})  # JSON that is saved along
         self.decision_scores_ = scores

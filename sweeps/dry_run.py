@@ -1,6 +1,6 @@
 """What a run would train, and about how long that would take. It writes and downloads nothing."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import psutil
 import torch
@@ -73,12 +73,13 @@ def dry_run(runner: Runner) -> Table:
             f"{gpus if device == 'cuda' else cores} × {device_name(device)}{' core' * (device == 'cpu')}"
         )
     notes = ["A fit that stages share is trained once. Counts after tuning depend a little on what it picks."]
-    by_method: Counter[str] = Counter()
+    by_method: defaultdict[str, float] = defaultdict(float)
     for run, seconds in estimator.runs(everything):
         by_method[run[0].setting.method] += seconds
     if len(by_method) > 1:
         shares = (
-            f"{method} {seconds / by_method.total():.1%}" for method, seconds in by_method.most_common()
+            f"{method} {seconds / sum(by_method.values()):.1%}"
+            for method, seconds in sorted(by_method.items(), key=lambda item: -item[1])
         )
         notes.append(f"Shares of the estimated work: {', '.join(shares)}.")
     datasets = [runner.sources[name] for name in dict.fromkeys(fit.split.dataset for fit in everything)]

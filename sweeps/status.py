@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from sweeps.records import StudyRecord
-from sweeps.reports.table import Table, Value
+from sweeps.reports.table import Row, Table, Value
 
 STATES = ("ok", "diverged", "skipped", "failed", "missing")
 _MOST_ERRORS = 5
@@ -37,7 +37,7 @@ def status_table(studies: Iterable[StudyRecord], fits: pd.DataFrame) -> tuple[Ta
     if not complete:
         notes.append("Run the same command again to train the failed and missing fits.")
     notes += [f"{s.name} ran without {', '.join(s.missing_datasets)}." for s in studies if s.missing_datasets]
-    rows = [
+    rows: list[Row] = [
         [name, Value.count(tallied.total()), *(Value.count(tallied[s]) for s in STATES)]
         for name, tallied in counts.items()
     ]

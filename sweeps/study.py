@@ -71,6 +71,8 @@ class Range(_Strict):
 def _space(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
+    for name in (name for name, values in value.items() if values == []):
+        raise InputError(f"{name} needs at least 1 value.")
     return {
         name: Range(**values) if isinstance(values, dict) else _listed(values)
         for name, values in value.items()

@@ -50,11 +50,12 @@ def _as_text(cells: pd.Series) -> pd.Series:
 
 
 def _bare_numbers(text: pd.Series) -> pd.Series:
-    """Without typographic minus signs and spaces, and without currency and percent signs."""
-    if text.str.isascii().all() and not text.str.contains(r"[$%]").any():
+    """With a plain leading minus and plain spaces, and without currency and percent signs."""
+    if text.str.isascii().all() and not text.str.contains(r"[$%(]|-$").any():
         return text
     text = text.str.replace("\u2212", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
-    return text.str.replace(r" ?[$€£¥%] ?", "", regex=True)
+    text = text.str.replace(r" ?[$€£¥%] ?", "", regex=True)
+    return text.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
 
 
 def looks_numeric(text: pd.Series) -> pd.Series:
@@ -116,7 +117,7 @@ def _refuse_odd(cells: pd.Series, odd: pd.Series, holds: str, cure: str) -> None
         at = int(odd.to_numpy().argmax())
         others = f" and {odd.sum() - 1:,} more like it" if odd.sum() > 1 else ""
         raise InputError(
-            f"Column {cells.name!r} holds {holds}, but row {cells.index[at]} has "
+            f"Column {cells.name!r} should hold {holds}, but row {cells.index[at]} has "
             f"{str(cells.iloc[at])!r}{others}. Correct or empty such cells{cure}."
         )
 

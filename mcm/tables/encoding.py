@@ -79,7 +79,7 @@ def _numeric_parts(cells: pd.Series, parts: list[str]) -> np.ndarray:
         return cells.to_numpy(dtype=float, na_value=np.nan)[:, None]
     days = ((cells - _EPOCH) / _DAY).to_numpy(dtype=float)
     angle = 2 * np.pi * (days % 1)
-    weekend = np.where(np.isnan(days), np.nan, cells.dt.dayofweek >= 5)
+    weekend = np.where(np.isnan(days), np.nan, cells.dt.day_of_week >= 5)
     values = {"day": np.floor(days), "weekend": weekend, "sine": np.sin(angle), "cosine": np.cos(angle)}
     return np.column_stack([values[part] for part in parts])
 

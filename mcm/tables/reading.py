@@ -18,6 +18,8 @@ from mcm.tables.options import TABLE_SUFFIXES, TableOptions
 
 CHUNK_ROWS = 50_000
 _HEADER_SEARCH_ROWS = 50
+_SPARE_COLUMNS = 2
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
@@ -42,7 +44,15 @@ def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
 
 
 def read_table(path: Path, options: TableOptions) -> pd.DataFrame:
-    return pd.concat(read_chunks(path, options))
+    """The whole table, to learn from."""
+    table = pd.concat(read_chunks(path, options))
+    for _, cells in table.items():
+        last = cells.iloc[-1]
+        if isinstance(last, str) and name_key(last).rstrip(":") in _TOTALS and (cells == last).sum() == 1:
+            raise InputError(
+                f"The last row of {path} is marked {last!r}, so it is no record. Delete that row."
+            )
+    return table
 
 
 def _parquet(path: Path) -> Iterator[pd.DataFrame]:
@@ -80,23 +90,35 @@ def _text(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
                 "Name its encoding with --encoding, such as cp1252 or utf-16."
             ) from error
 
-        settings = {"autoinstall_known_extensions": False, "threads": 1}
-        separator = {} if options.sep is None else {"sep": options.sep.replace("\\t", "\t")}
         try:
-            with duckdb.connect(config=dict(settings)) as connection:
-                # With padding DuckDB keeps every line. Without, it may skip rows that it takes for titles.
-                relation = connection.read_csv(
-                    str(copy), header=False, all_varchar=True, null_padding=True, skiprows=0,
-                    comment="", quotechar='"', parallel=False, **separator,
-                )  # fmt: skip
-                for batch in relation.to_arrow_reader(CHUNK_ROWS):
-                    yield batch.to_pandas()
+            yield from _csv_cells(copy, options.sep)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             cause = str(error).splitlines()[0].replace(str(copy), path.name).rstrip(".")
             raise InputError(
                 f"{path} is not a regular table ({cause}). Look for an unclosed quote or a row with "
                 "too many cells, or give --sep and --skip-rows."
             ) from error
+
+
+def _csv_cells(path: Path, sep: str | None) -> Iterator[pd.DataFrame]:
+    dialect = """header=false, comment='', quote='"', escape='"'"""
+    given = [] if sep is None else [sep.replace("\\t", "\t")]
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
+        ((sep, n_columns),) = connection.execute(
+            f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {dialect}, all_varchar=true"
+            f"{', sep=?' * len(given)})",
+            [str(path), *given],
+        ).fetchall()
+        # Left to itself, DuckDB may skip rows that it takes for titles. With padding it keeps every line,
+        # and the spare columns catch the cells of rows that are too long.
+        columns = {str(position): "VARCHAR" for position in range(n_columns + _SPARE_COLUMNS)}
+        rows = connection.sql(
+            f"FROM read_csv(?, {dialect}, sep=?, columns=?, auto_detect=false, null_padding=true, "
+            "parallel=false)",
+            params=[str(path), sep, columns],
+        )
+        for batch in rows.to_arrow_reader(CHUNK_ROWS):
+            yield batch.to_pandas()
 
 
 def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
@@ -111,7 +133,10 @@ def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataF
     header = first.iloc[at]
     names = _column_names(header.dropna(), path)
     if len(names) == 1 and any(mark in names[0] for mark in ",;\t|"):
-        raise InputError(f"{path} reads as a single column, {names[0]!r}. Give its separator with --sep.")
+        raise InputError(
+            f"{path} reads as a single column, {names[0]!r}. Look for an unclosed quote or a row with too "
+            "few or too many cells, or give the separator with --sep."
+        )
 
     unnamed = header.isna().to_numpy(copy=True)
     unnamed[0] = False  # pandas and R write their row numbers there.

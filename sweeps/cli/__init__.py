@@ -1,5 +1,6 @@
 """The `mcm` command. Commands import what they need when they run, so that help is instant."""
 
+import io
 import signal
 import sys
 
@@ -24,6 +25,10 @@ app.command("list")(studies.list_names)
 def main() -> None:
     # Also where a shell has started us with Ctrl-C ignored, as it does for background jobs.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A console without λ must not cost a finished run its table.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="mcm")
     except InputError as error:

@@ -126,4 +126,4 @@ def score(
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
         write_csv(chunks, held)
         held.seek(0)
-        shutil.copyfileobj(held, sys.stdout)
+        shutil.copyfileobj(held.buffer, sys.stdout.buffer)

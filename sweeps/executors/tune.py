@@ -1,9 +1,10 @@
 """Trains packs as Ray Tune trials. Data goes out through the object store; results return in reports."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from typing import Any
 from unittest import mock
 
@@ -107,6 +108,7 @@ class TuneExecutor:
         many_waiting = self._address or len({pack.device for pack in packs}) > 1
         with (
             tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            redirect_stdout(io.StringIO()),  # Tune prints a banner even at verbose=0.
             mock.patch.dict(os.environ, {"TUNE_MAX_PENDING_TRIALS_PG": "200"} if many_waiting else {}),
         ):
             tuner = tune.Tuner(

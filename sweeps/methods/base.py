@@ -55,7 +55,9 @@ class Task:
     def scores(self, scorer: Scorer) -> dict[str, np.ndarray]:
         """By role. Test rows get a call of their own, since some detectors look at the whole batch."""
         rows = {role: part.features for role, part in self.split.scored.items()}
-        scores = {role: scorer(rows[role]) for role in ("test", "validation") if role in rows}
+        scores: dict[str, np.ndarray] = {
+            role: scorer(rows[role]) for role in ("test", "validation") if role in rows
+        }
         if "probe" in rows:
             both = scorer(np.vstack([rows["held-out"], rows["probe"]]))
             scores["held-out"], scores["probe"] = np.split(both, [len(rows["held-out"])])
@@ -132,7 +134,11 @@ class SingleMethod(Method):
     @abstractmethod
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted: ...
 
+    def prepare(self) -> None:
+        """Load libraries, so that the first fit's time does not include that."""
+
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
+        self.prepare()
         for task in tasks:
             yield self._train_one(task, device)
 

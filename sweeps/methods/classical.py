@@ -26,12 +26,16 @@ class PyodMethod(SingleMethod):
     def cost(self, params: Params, shape: Shape) -> Cost:
         return Cost(cpu_seconds=0.05 + self.cpu_seconds(params, shape))
 
+    def prepare(self) -> None:
+        self._detector_class()
+
+    def _detector_class(self) -> Any:
+        module, name = self.class_path.rsplit(".", 1)
+        return getattr(import_module(f"pyod.models.{module}"), name)
+
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
-        module, class_name = self.class_path.rsplit(".", 1)
         own = {name: value for name, value in params.items() if name not in SHARED_PARAMETERS}
-        detector = getattr(import_module(f"pyod.models.{module}"), class_name)(
-            **self.arguments(own, rows, seed)
-        )
+        detector = self._detector_class()(**self.arguments(own, rows, seed))
         detector.fit(rows)
         return Fitted(detector.decision_function)
 

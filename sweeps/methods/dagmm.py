@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
 
 ENERGY_WEIGHT, PENALTY_WEIGHT = 0.1, 0.005
 
@@ -79,10 +79,9 @@ class DagmmNetwork(nn.Module):
         return squared_error + ENERGY_WEIGHT * energy(points, mixture).mean() + PENALTY_WEIGHT * penalty
 
 
-class Dagmm(SingleMethod):
+class Dagmm(DeepMethod):
     name = "dagmm"
     description = "Deep autoencoding Gaussian mixture (Zong et al., 2018)"
-    uses_gpu = True
     own_parameters = {
         "n_components": count(4, 1_000),
         "code": count(1, 1_000),

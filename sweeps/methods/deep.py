@@ -8,7 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from mcm.hardware import denormals_flushed
-from sweeps.methods.base import Scorer
+from sweeps.methods.base import Scorer, SingleMethod
+
+
+class DeepMethod(SingleMethod):
+    uses_gpu = True
+
+    def prepare(self) -> None:
+        torch.optim.Adam([torch.zeros(1)])  # The first optimizer imports much of torch.
 
 
 def perceptron(widths: Sequence[int], activation: Callable[[], nn.Module], *, bias: bool) -> nn.Sequential:

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import Number, count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, leaky, perceptron, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, leaky, perceptron, train_epoch
 
 UNITS, N_BASIS = 128, 5
 
@@ -44,10 +44,9 @@ class DrlNetwork(nn.Module):
         return loss + separation_weight * separation
 
 
-class Drl(SingleMethod):
+class Drl(DeepMethod):
     name = "drl"
     description = "Decomposed representation learning (Ye et al., 2025)"
-    uses_gpu = True
     own_parameters = {
         "alignment_weight": Number(0.1),
         "separation_weight": Number(0.06),

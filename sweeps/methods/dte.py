@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, shuffled_batches, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, shuffled_batches, train_epoch
 
 N_BINS = 7
 
@@ -27,10 +27,9 @@ def expected_bin(chances: Tensor) -> Tensor:
     return chances @ torch.arange(N_BINS, dtype=chances.dtype, device=chances.device)
 
 
-class DteCategorical(SingleMethod):
+class DteCategorical(DeepMethod):
     name = "dte-c"
     description = "Diffusion time estimation, categorical (Livernoche et al., 2024)"
-    uses_gpu = True
     own_parameters = {
         "n_times": count(400, low=N_BINS),
         "lr": positive(1e-4),

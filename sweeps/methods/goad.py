@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, leaky, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, leaky, perceptron, shuffled_batches, train_epoch
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
 _LARGE_TABLE_ROWS = 10_000
@@ -51,10 +51,9 @@ def goad_scores(features: Tensor, centres: Tensor) -> Tensor:
     return -log_chances.diagonal(dim1=1, dim2=2).sum(dim=1)
 
 
-class Goad(SingleMethod):
+class Goad(DeepMethod):
     name = "goad"
     description = "GOAD (Bergman and Hoshen, 2020); sizes of 0 follow the number of rows"
-    uses_gpu = True
     own_parameters = {
         **{name: count(0, 4_096, low=0) for name in _SMALL},
         "lr": positive(1e-3),

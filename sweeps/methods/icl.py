@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params, SkipError
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, leaky, shuffled_batches, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
 
 _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 
@@ -73,12 +73,11 @@ class IclNetwork(nn.Module):
         return self(rows).mean()
 
 
-class Icl(SingleMethod):
+class Icl(DeepMethod):
     name = "icl"
     description = (
         "Internal contrastive learning (Shenkar and Wolf, 2022); sizes of 0 follow the table's shape"
     )
-    uses_gpu = True
     own_parameters = {
         "temperature": positive(0.01),
         "units": count(200, 16_384, low=8),

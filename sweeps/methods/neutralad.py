@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from mcm.parameters import Choice, Number, Switch, count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
-from sweeps.methods.deep import block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.deep import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
 
 TEMPERATURE = 0.1
 _FIRST_KEPT_EPOCH, _PATIENCE = 6, 100
@@ -66,10 +66,9 @@ class NeutralNetwork(nn.Module):
         return contrastive_scores(self.encoder(together.flatten(0, 1)).unflatten(0, together.shape[:2]))
 
 
-class NeutralAd(SingleMethod):
+class NeutralAd(DeepMethod):
     name = "neutralad"
     description = "NeuTraL AD (Qiu et al., 2021); epochs and batch size of 0 follow the number of rows"
-    uses_gpu = True
     own_parameters = {
         "form": Choice("residual", options=("residual", "multiplicative")),
         "n_views": count(11, 1_000, low=2),

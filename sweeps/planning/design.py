@@ -207,7 +207,8 @@ def _unused_override(key: str, designs: list[Design]) -> InputError:
 
 
 def _refuse_oversized(designs: list[Design]) -> None:
-    total, tuned = 0, {}
+    total = 0
+    tuned: dict[str, int] = {}
     for design in designs:
         study = design.study
         scenarios = max(1, len(study.train_contamination)) * max(1, len(study.anomaly_types))

@@ -31,7 +31,7 @@ class Pack:
 
 def make_packs(fits: Iterable[Fit], estimator: Estimator, workers: dict[str, int]) -> list[Pack]:
     """Longest first. A worker splits a pack further if its own free memory asks for that."""
-    groups: dict[tuple[object, ...], list[tuple[list[Fit], float]]] = {}
+    groups: dict[tuple[str, str, str, object], list[tuple[list[Fit], float]]] = {}
     load = {"cpu": 0.0, "cuda": 0.0}
     for run, seconds in estimator.runs(fits):
         first = run[0]
@@ -44,7 +44,7 @@ def make_packs(fits: Iterable[Fit], estimator: Estimator, workers: dict[str, int
 
     packs = []
     for (device, method, *_), runs in groups.items():
-        per_worker = load[str(device)] / max(1, workers[str(device)])
+        per_worker = load[device] / max(1, workers[device])
         # A job too small for that many packs still gives every worker one.
         target = min(max(per_worker / _PACKS_PER_WORKER, min(SHORTEST_SECONDS, per_worker)), LONGEST_SECONDS)
         runs.sort(key=lambda run: run[0][0].split.key)  # Neighbours share a split, which is built once.
@@ -54,7 +54,5 @@ def make_packs(fits: Iterable[Fit], estimator: Estimator, workers: dict[str, int
         for start in range(0, len(runs), size):
             chosen = runs[start : start + size]
             members = [fit for run, _ in chosen for fit in run]
-            packs.append(
-                Pack(estimator.methods[str(method)], members, str(device), sum(s for _, s in chosen))
-            )
+            packs.append(Pack(estimator.methods[method], members, device, sum(s for _, s in chosen)))
     return sorted(packs, key=lambda pack: -pack.seconds)

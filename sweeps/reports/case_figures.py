@@ -144,6 +144,9 @@ def _densities(arrays: Arrays) -> Figure:
                 axes.plot(x, gaussian_kde(values)(x), dashes, color=colour, label=label)
             else:
                 axes.axvline(values[0], linestyle=dashes, color=colour, label=label)
+        # A collapsed reconstruction is a spike, which must not flatten the other curves.
+        peaks = [np.max(line.get_ydata()) for line in axes.get_lines()]
+        axes.set_ylim(0, 1.05 * min(max(peaks), 3 * max(peaks[:2])))
         axes.set(title=title, xlabel=f"Feature {int(arrays['feature'][0]) + 1}", ylabel="Density")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside right upper")
     return figure

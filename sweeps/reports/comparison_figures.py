@@ -46,7 +46,6 @@ def critical_difference_figure(view: StudyView, means: pd.DataFrame, pairs: list
         alpha=SIGNIFICANCE,
         ax=grid[0, 0],
         color_palette=dict.fromkeys(means.columns, COLOURS[0]),
-        label_props={"color": "black"},
     )
     grid[0, 0].set_title(f"Average rank by AUC-PR over {len(means)} datasets (1 is best)", pad=24)
     caption = (

@@ -16,6 +16,7 @@ _MOST_LINES = 7
 _MOST_SERIES = 28
 _MOST_LABELLED_CELLS = 64
 _MOST_TICKS = 12
+_LEAST_COLOUR_RANGE = 0.05  # So that a difference in the third decimal does not look like a cliff
 _LABELS = {
     "diversity_weight": "Diversity weight λ",
     "n_masks": "Number of masks K",
@@ -93,7 +94,7 @@ def axis_figure(view: StudyView) -> Picture | None:
                     axes.plot(points, along.mean(axis=2).T, color="#bbbbbb", linewidth=0.6)
                 name = f"{name}, mean of {matrix.shared_rows.sum()}"
                 _draw_line(axes, points, along[matrix.shared_rows].mean(axis=0), name, **line_style(index))
-        if x[0] > 0 and x[-1] / x[0] > 15 and axis != "n_masks":
+        if x[0] > 0 and x[-1] / x[0] > 15 and axis not in ("n_masks", "epochs"):
             axes.set_xscale("log")
         ticks = x[:: -(-len(x) // _MOST_TICKS)]
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -167,7 +168,10 @@ def heat_maps(view: StudyView) -> Iterator[Picture]:
         values = np.array([[found.get((row, column), (np.nan,))[0] for column in columns] for row in rows])
         figure, grid = panels(1, 1, (4.4, 3.6))
         axes = grid[0, 0]
-        image = axes.imshow(np.ma.masked_invalid(values), cmap="cividis", aspect="auto")
+        sound = np.ma.masked_invalid(values)
+        top = sound.max() if sound.count() else 1.0
+        bottom = min(sound.filled(top).min(), top - _LEAST_COLOUR_RANGE)
+        image = axes.imshow(sound, cmap="cividis", aspect="auto", vmin=bottom, vmax=top)
         figure.colorbar(image, label="Test AUC-PR")
         for (row, column), (value, keys) in found.items():
             x, y = columns.index(column), rows.index(row)

@@ -164,7 +164,11 @@ class StudyView:
             parts.append("published settings, chosen on test labels")
         if any(cell.tried > 1 for cell in cells):
             parts.append(f"settings chosen {_CHOSEN[self.record.select]}")
-        return "; ".join(parts if len(parts) > 1 else [*parts, "nothing selected"])
+        return "; ".join([*parts, *["nothing selected"] * (len(parts) == 1), *self._overrides])
+
+    @property
+    def _overrides(self) -> list[str]:
+        return [f"{key}={','.join(map(str, values))}" for key, values in self.record.overrides.items()]
 
     @cached_property
     def caption(self) -> str:
@@ -197,8 +201,7 @@ class StudyView:
             f"Mean ± standard deviation over seeds {seeds}." if len(record.seeds) > 1 else f"Seed {seeds}."
         )
         if record.overrides:
-            overrides = (f"{key}={','.join(map(str, values))}" for key, values in record.overrides.items())
-            sentences.append(f"Overrides: {'; '.join(overrides)}.")
+            sentences.append(f"Overrides: {'; '.join(self._overrides)}.")
         caps: dict[tuple[str, str], dict[str, None]] = {}
         for item in self.measured():
             for note in filter(None, (self.stored.get(key, "note") for key in item.keys)):

@@ -1,0 +1,154 @@
+"""Time and peak memory at scale. Name the parts to run: census, scoring, csv, report, idle, ray."""
+
+import json
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+from common import random_table, run_mcm
+from rich.console import Console
+
+import sweeps
+from mcm import MCM, AutoMCM
+from sweeps.data.sources import catalogue
+from sweeps.records import RunRecord
+from sweeps.request import Request
+from sweeps.runner import Runner
+from sweeps.store.schema import Delivery
+from sweeps.store.store import new_id
+from sweeps.worker import fit_row
+
+ONE_SETTING = ["--seeds", "0", "--set", "lr=0.001", "--set", "diversity_weight=20", "--device", "cpu"]
+
+
+def census(folder: Path) -> None:
+    """One epoch and scoring on a generated table of Census's shape."""
+    np.savez(folder / "wide.npz", X=random_table(299_285, 500), y=np.arange(299_285) < 18_568)
+    flags = [*ONE_SETTING, "--set", "epochs=1", "--executor", "inline", "--out", folder / "out"]
+    print(
+        "299,285 × 500, one epoch: {:.0f} s, {:.2f} GiB".format(
+            *run_mcm("run", "tuning", "-d", folder / "wide.npz", *flags)
+        )
+    )
+
+
+def scoring(folder: Path) -> None:
+    """Scoring ten times the rows, and the memory that it needs beyond its input and output."""
+    model = MCM(epochs=1, device="cpu").fit(random_table(512, 30))
+    for n_rows in (40_000, 400_000):
+        rows, process = random_table(n_rows, 30), psutil.Process()
+        resident, started = process.memory_info().rss, time.perf_counter()
+        tracemalloc.start()
+        scores = model.decision_function(rows)
+        arrays = tracemalloc.get_traced_memory()[1] - scores.nbytes
+        tracemalloc.stop()
+        growth = process.memory_info().rss - resident - scores.nbytes
+        print(
+            f"{n_rows:,} rows: {time.perf_counter() - started:.1f} s, "
+            f"arrays peak at {arrays / 2**20:.0f} MiB, process grew {growth / 2**20:.0f} MiB"
+        )
+
+
+def csv(folder: Path) -> None:
+    """`mcm score` on a million rows."""
+    table = pd.DataFrame(random_table(1_000_000, 30).round(5)).add_prefix("c")
+    table.to_csv(folder / "big.csv", index=False)
+    AutoMCM(budget=0.01).fit(table.head(1_000)).save(folder / "m.mcm")
+    measured = run_mcm("score", folder / "m.mcm", folder / "big.csv", "-o", folder / "scores.csv")
+    print("1,000,000 × 30 from CSV: {:.0f} s, {:.2f} GiB".format(*measured))
+
+
+def _large_study(folder: Path, n_seeds: int) -> Path:
+    """1,000 fits per seed: 20 datasets, 2 columns, 25 settings."""
+    search = {"lr": [1e-4, 1e-3, 5e-3, 0.01, 0.1], "diversity_weight": [1, 5, 10, 20, 50]}
+    methods = {"mcm": {"search": search, "axes": {"n_masks": [5, 15]}}}
+    path = folder / f"large-{n_seeds}.yaml"
+    path.write_text(json.dumps({"seeds": list(range(n_seeds)), "methods": methods}))
+    return path
+
+
+def _fill_store(study: Path, out: Path) -> float:
+    """Store made-up results for the study. Returns the seconds that planning it took."""
+    started = time.perf_counter()
+    runner = Runner(Request([str(study)], out=str(out), device="cpu"), Console())
+    plan = runner.planner(*runner.device()).plan({})
+    planning_seconds = time.perf_counter() - started
+    generator, names = (
+        np.random.default_rng(0),
+        ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "fit_seconds"),
+    )
+    rows = [
+        fit_row(fit, status="ok", **dict(zip(names, generator.random(5), strict=True)))
+        for fit in plan.fits.values()
+    ]
+    for start in range(0, len(rows), 50):
+        runner.store.add(Delivery(rows[start : start + 50]))
+    runner.store.write_run(RunRecord(new_id(), "benchmark", {}, plan.studies))
+    return planning_seconds
+
+
+def report(folder: Path) -> None:
+    """Planning and reporting, as the number of fits grows. Parts hold 50 fits each."""
+    for n_seeds in (10, 100):
+        planned = _fill_store(_large_study(folder, n_seeds), out := folder / f"out-{n_seeds}")
+        print(
+            f"{n_seeds * 1_000:,} fits: planned in {planned:.1f} s; report in",
+            "{:.0f} s, {:.2f} GiB".format(*run_mcm("report", out)),
+        )
+
+
+def idle(folder: Path) -> None:
+    """Commands that have nothing to train."""
+    print(f"--help: {min(run_mcm('--help')[0] for _ in range(5)):.2f} s")
+    _fill_store(Path("tuning"), folder / "out")
+    sweeps.report(folder / "out")
+    n_fits = 108 * sum("paper" in source.suites for source in catalogue().values())
+    rerun = min(run_mcm("run", "tuning", "--device", "cpu", "--out", folder / "out")[0] for _ in range(3))
+    print(f"rerun of {n_fits:,} stored fits: {rerun:.1f} s")
+
+
+def ray(folder: Path) -> None:
+    """What Ray adds per core. Packs sleep for 10 s, so that neighbours cannot slow each other down."""
+    (folder / "nap.py").write_text(
+        "import time\nclass Nap:\n    def __init__(self, n=0): pass\n"
+        "    def fit(self, X): time.sleep(2.5)\n    def decision_function(self, X): return X[:, 0]\n"
+    )
+    cores, per_core = psutil.cpu_count(), 48
+    walls, paces = {}, {}
+    for executor, workers in (("inline", 1), ("ray", cores)):
+        values = ",".join(map(str, range(per_core * workers)))
+        flags = [
+            "-d",
+            "wine",
+            "--seeds",
+            "0",
+            "--set",
+            f"Nap.n={values}",
+            "--executor",
+            executor,
+            "--out",
+            folder / executor,
+        ]
+        walls[executor] = run_mcm("run", "quickstart", "-m", f"{folder}/nap.py:Nap", *flags)[0]
+        finished = sweeps.load(folder / executor)["finished_at"]
+        paces[executor] = (finished.max() - finished.min()).total_seconds() + 2.5
+        print(
+            f"{executor}: {walls[executor]:.1f} s in all, "
+            f"{paces[executor]:.1f} s from the first fit to the last"
+        )
+    print(
+        f"Ray adds {paces['ray'] / paces['inline'] - 1:.1%} while training, "
+        f"{walls['ray'] / walls['inline'] - 1:.1%} in all"
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (census, scoring, csv, report, idle, ray)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))

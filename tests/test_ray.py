@@ -1,0 +1,259 @@
+"""Real Ray on loopback: a private one, and clusters of separate `ray start` processes."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import torch
+from helpers import TINY, TINY_FLAGS, free_port, run_inline, wait_until, write
+
+import sweeps
+
+pytestmark = pytest.mark.ray
+ROOT = Path(__file__).parents[1]
+
+SLOW_DETECTOR = """
+import os, time
+
+class Slow:
+    def __init__(self, column=0, fatal=-1):
+        self.column, self.fatal = column, fatal
+
+    def fit(self, X):
+        with open({log!r}, "a") as log:
+            print(self.column, os.getpid(), file=log)
+        if self.column == self.fatal:
+            os._exit(1)
+        time.sleep({seconds})
+
+    def decision_function(self, X):
+        return X[:, self.column]
+"""
+
+
+def slow_study(n_fits, seconds, extra=""):
+    write("slow.py", SLOW_DETECTOR.format(log=str(Path("log").absolute()), seconds=seconds))
+    Path("log").touch()
+    search = f"{{search: {{column: {[*range(n_fits)]}}}}}"
+    return write("slow.yaml", f"datasets: wbc\nseeds: 0\nmethods:\n  slow.py:Slow: {search}\n{extra}")
+
+
+def started_fits():
+    return [tuple(map(int, line.split())) for line in Path("log").read_text().splitlines()]
+
+
+def stored_parts():
+    return list(Path("results/fits").glob("part-*"))
+
+
+def metrics(fits):
+    return fits.set_index("key").sort_index()[["status", "auc_roc", "auc_pr"]]
+
+
+def kill_tree(pid):
+    with suppress(psutil.NoSuchProcess):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def test_a_private_ray_is_quiet_stays_on_loopback_and_agrees_with_inline(start_mcm, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("RAY_")]:
+        if name != "RAY_USAGE_STATS_REPORT_URL":
+            monkeypatch.delenv(name)  # The product must set them itself.
+    process = start_mcm(f"run quickstart ablation -d wine --seeds 0 --device cpu {TINY_FLAGS}")
+    commands, hosts = set(), set()
+
+    def watch():
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                commands.add(" ".join(child.cmdline()))
+                hosts.update(
+                    end.ip for link in child.net_connections() for end in (link.laddr, link.raddr) if end
+                )
+        return process.poll() is not None
+
+    wait_until(watch, 300)
+    output = process.stdout.read()
+    assert process.returncode == 0, output
+    assert any("raylet" in command and "node_ip_address=127.0.0.1" in command for command in commands)
+    assert not any("dashboard.py" in command for command in commands)
+    assert "127.0.0.1" in hosts
+    assert hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert not re.search(r"(?i)\bray\b|trial|warn", output), output
+    inline = run_inline("quickstart", "ablation", datasets="wine", seeds=0, set=TINY, out="inline")
+    pd.testing.assert_frame_equal(metrics(sweeps.load("results")), metrics(inline), atol=1e-3)
+
+
+def test_ctrl_c_keeps_finished_fits_and_leaves_no_process(start_mcm):
+    process = start_mcm(f"run {slow_study(30, 3)}")
+    wait_until(stored_parts)
+    children = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)
+    output = process.communicate(timeout=60)[0]
+    assert process.returncode == 130
+    assert "mcm run slow.yaml" in output
+    assert "Traceback" not in output
+    _, alive = psutil.wait_procs(children, timeout=10)
+    assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+    assert 0 < len(sweeps.load("results")) < 30
+
+
+class Cluster:
+    def __init__(self, home):
+        # Ray replaces 127.0.0.1 by the machine's outward address, but leaves other loopback addresses alone.
+        self.address, self.nodes = f"127.0.0.2:{free_port()}", []
+        # With this file in its home, a head does not ask cloud metadata addresses where it is.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        self.environment = {
+            "HOME": home,
+            "RAY_TMPDIR": home,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": os.urandom(16).hex(),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # `ray start --address` insists.
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+            "RAY_health_check_period_ms": "1000",
+            "PYTHONUNBUFFERED": "1",
+        }
+
+    def start(self, flags, hidden=()):
+        ports = f"--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port={free_port()}"
+        flags += f" --node-ip-address=127.0.0.{2 + len(self.nodes)}"
+        ray = shlex.quote(str(Path(sys.executable).with_name("ray")))
+        script = f"exec {ray} start --block --object-store-memory=100000000 {ports} {flags}"
+        mounts = "".join(f"mount -t tmpfs none {shlex.quote(str(folder))} && " for folder in hidden)
+        command = [*["unshare", "--mount", "--map-root-user"] * bool(hidden), "sh", "-c", mounts + script]
+        log = Path(self.environment["HOME"], f"node-{len(self.nodes)}.log")
+        with log.open("w") as file:
+            node = subprocess.Popen(
+                command, env=os.environ | self.environment, stdout=file, stderr=file, cwd="/"
+            )
+        self.nodes.append(node)
+        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node
+
+    def add_worker(self, flags="--num-cpus=1 --num-gpus=0", hidden=()):
+        return self.start(f"--address={self.address} {flags}", hidden)
+
+
+@pytest.fixture
+def cluster():
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        cluster = Cluster(home)
+        try:
+            port = cluster.address.split(":")[1]
+            cluster.start(
+                f"--head --port={port} --num-cpus=0 --num-gpus=0 --include-dashboard=false "
+                "--disable-usage-stats"
+            )
+            yield cluster
+        finally:
+            for node in cluster.nodes:
+                if node.poll() is None:
+                    kill_tree(node.pid)
+                node.wait()
+
+
+def test_killing_a_worker_a_node_and_the_driver_loses_nothing(cluster, start_mcm):
+    nodes = [cluster.add_worker(), cluster.add_worker()]
+    study = slow_study(24, 0.7, "  mcm: {search: {lr: [0.001, 0.01]}}")
+    line = f"run {study} --address {cluster.address} {TINY_FLAGS}"
+    driver = start_mcm(line, **cluster.environment)
+
+    def finished_later(column):
+        return stored_parts() and sweeps.load("results")["params"].str.contains(f'"column":{column},').any()
+
+    column, pid = wait_until(started_fits)[-1]
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: finished_later(column))
+    n_started = len(started_fits())
+    column, pid = wait_until(lambda: started_fits()[n_started:])[-1]
+    ancestors = {parent.pid for parent in psutil.Process(pid).parents()}
+    kill_tree(next(node.pid for node in nodes if node.pid in ancestors))
+    n_parts = len(stored_parts())
+    wait_until(lambda: len(stored_parts()) > n_parts)
+    driver.kill()
+    driver.wait()
+
+    before = sweeps.load("results")
+    assert 0 < len(before) < 26
+    n_started = len(started_fits())
+    rerun = start_mcm(line, **cluster.environment)
+    output = rerun.communicate(timeout=300)[0]
+    assert rerun.returncode == 0, output
+    assert f"Trained {26 - len(before)} fits" in output
+    assert not any(
+        before["params"].str.contains(f'"column":{c},').any() for c, _ in started_fits()[n_started:]
+    )
+    undisturbed = run_inline(study, set=TINY, out="calm")
+    pd.testing.assert_frame_equal(metrics(pd.read_parquet("results/fits")), metrics(undisturbed), atol=1e-3)
+
+
+def test_a_fit_that_always_kills_its_worker_fails_alone(start_mcm):
+    process = start_mcm(f"run {slow_study(4, 0)} --set Slow.fatal=1")
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == 1, output
+    assert "worker died" in output
+    assert sweeps.load("results")["status"].value_counts().to_dict() == {"ok": 3, "failed": 1}
+
+
+def test_a_worker_needs_neither_the_drivers_code_nor_its_files(cluster, start_mcm, tmp_path):
+    if subprocess.run("unshare --mount --map-root-user true", shell=True, check=False).returncode:
+        pytest.skip("needs mount namespaces")
+    cluster.add_worker("--num-cpus=1 --num-gpus=1", hidden=[tmp_path, ROOT / "mcm", ROOT / "sweeps"])
+    pd.DataFrame({"a": range(40), "b": [0.5, 1.5] * 20, "bad": [0] * 35 + [1] * 5}).to_csv(
+        "mine.csv", index=False
+    )
+    write("blind.py", f"""
+import os
+
+class Blind:
+    def fit(self, X):
+        assert not os.listdir({str(tmp_path)!r}) and not os.listdir({str(ROOT / "sweeps")!r})
+
+    def decision_function(self, X):
+        return X[:, 0]
+""")  # fmt: skip
+    line = (
+        f"run quickstart -d mine.csv --label bad -m mcm -m blind.py:Blind --address {cluster.address} "
+        f"{TINY_FLAGS}"
+    )
+    process = start_mcm(f"{line} --device cpu", **cluster.environment)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, output
+    assert sweeps.load("results")["status"].tolist() == ["ok"] * 10
+
+    if (
+        not torch.cuda.is_available()
+    ):  # Ray schedules the declared GPU all the same, and torch then misses it.
+        start_mcm(f"{line} --out declared", **cluster.environment).communicate(timeout=300)
+        fits = sweeps.load("declared").set_index("method")
+        assert fits.loc["blind.py:Blind", "status"] == "ok"
+        assert fits.loc["mcm", "error"].str.contains("CUDA|NVIDIA").all()
+
+
+def test_gpus_that_never_come_get_a_message(cluster, start_mcm):
+    process = start_mcm(
+        f"run quickstart --address {cluster.address} --device cuda --wait 2", **cluster.environment
+    )
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 2, output
+    assert "supplied no GPU" in output
+    assert "Traceback" not in output
+
+
+def test_an_address_without_a_cluster_gets_a_message(start_mcm):
+    process = start_mcm(f"run quickstart --address 127.0.0.1:{free_port()}")
+    assert "Cannot join" in process.communicate(timeout=120)[0]
+    assert process.returncode == 2

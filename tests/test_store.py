@@ -1,0 +1,150 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from helpers import FIXTURES, free_port, report_table, run_inline, wait_until
+
+import sweeps
+
+RUN = "run benchmark -m lof -m ecod -d wine --seeds 0 --executor inline"
+# What wrote tests/fixtures/store-1. Never regenerate it: add a store-2 beside it.
+FORMAT_1_RUN = (
+    "run quickstart interpretability -d wine --seeds 0 --protocol fair --executor inline --set epochs=2 "
+    "--set hidden=16 --set latent=8 --set lr=0.001,0.01 --set diversity_weight=5 --set precision=fp32"
+)
+
+
+def test_a_store_of_format_1_opens_whole_and_resumes(mcm):
+    shutil.copytree(FIXTURES / "store-1", "results")
+    fits = sweeps.load("results")
+    assert fits["status"].tolist() == ["ok"] * 6
+    assert all(sweeps.load_scores("results", key)["score"].gt(0).all() for key in fits["key"])
+    assert mcm("report results").status == 0
+    searched = fits[fits["measure"].isna()]
+    assert report_table("quickstart").loc["wine", "AUC-PR"] == pytest.approx(
+        searched.loc[searched["probe_auc"].idxmax(), "auc_pr"]
+    )
+    assert Path("results/report/figures/figure-10.png").exists()
+    assert "Trained 0 fits" in mcm(FORMAT_1_RUN).out
+
+
+@pytest.mark.parametrize("folder", ["runs", "fits"])
+def test_a_newer_format_is_refused(refused, folder):
+    shutil.copytree(FIXTURES / "store-1", "results")
+    path = next(Path("results", folder).iterdir())
+    if folder == "runs":
+        path.write_text(json.dumps({"format_version": 2}))
+    else:
+        pq.write_table(pq.read_table(path).replace_schema_metadata({"mcm_store_format": "2"}), path)
+    for command in ("status results", "report results", RUN):
+        assert "Upgrade mcm-sweeps" in refused(command)
+
+
+def test_stores_copied_together_and_moved_give_one_row_per_key(mcm):
+    first = run_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1], out="a")
+    run_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1, 2], out="b")
+    shutil.copytree("b", "a", dirs_exist_ok=True)
+    Path("a").rename("moved")
+    assert len(pd.read_parquet("moved/fits")) == 5
+    fits = sweeps.load("moved").set_index("seed")
+    assert sorted(fits.index) == [0, 1, 2]
+    assert fits.loc[0, "finished_at"] == first.set_index("seed").loc[0, "finished_at"]
+    assert mcm("status moved").out.split()[-7:] == ["benchmark", "3", "3", "0", "0", "0", "0"]
+    assert mcm("report moved").status == 0
+
+
+def test_two_runs_at_once(start_mcm):
+    for process in [start_mcm(RUN), start_mcm(RUN)]:
+        assert process.wait(240) == 0, process.stdout.read()
+    assert sorted(sweeps.load("results")["method"]) == ["ecod", "lof"]
+    assert report_table("table-01").loc["wine", ["lof", "ecod"]].notna().all()
+
+
+@pytest.mark.parametrize(("folder", "n_lost"), [("fits", 1), ("scores", 1), ("splits", 2)])
+def test_a_truncated_part_is_named_set_aside_and_trained_again(mcm, folder, n_lost):
+    mcm(RUN)
+    part = next(Path("results", folder).iterdir())
+    part.write_bytes(part.read_bytes()[:100])
+    with pytest.warns(UserWarning, match=part.name):
+        assert len(sweeps.load("results")) == 2 - n_lost
+    status, out, _ = mcm("status results")
+    assert status == 1
+    assert part.name in out
+    status, out, err = mcm(RUN)
+    assert part.name in err
+    assert f"Trained {n_lost} fits" in out
+    assert len(pd.read_parquet("results/fits")) == 2
+    assert Path("results/damaged", folder, part.name).exists()
+
+
+def test_a_full_disk_gets_a_clear_error_and_damages_nothing(mcm, refused, monkeypatch):
+    mcm(RUN)
+    before = sweeps.load("results")
+    write_bytes = Path.write_bytes
+
+    def fill_up(path, content):
+        if path.parent.name != "fits":
+            return write_bytes(path, content)
+        write_bytes(path, bytes(content)[:50])
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_up)
+        status, _, err = mcm(f"{RUN} -m knn")
+    assert status == 2
+    assert "No space left" in err
+    pd.testing.assert_frame_equal(sweeps.load("results"), before)
+    assert not list(Path("results").rglob("*.tmp"))
+    assert "Trained 1 fits" in mcm(f"{RUN} -m knn").out
+
+
+def test_the_report_shows_the_latest_run_or_the_one_asked_for(mcm, refused):
+    mcm(RUN)
+    (first,) = Path("results/runs").iterdir()
+    mcm(RUN.replace("-m ecod", "-m knn"))
+    assert "knn" in report_table("table-01")
+    mcm("report results --run", first.stem)
+    assert "ecod" in report_table("table-01")
+    assert first.stem in refused("report results --run nonsense")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    import boto3
+    import psutil
+
+    port = free_port()
+    settings = {
+        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "EC2_METADATA_DISABLED": "true",
+        "DEFAULT_REGION": "us-east-1",
+    }
+    for name, value in (settings | {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: psutil.Process(server.pid).net_connections())
+            yield boto3.resource("s3").create_bucket(Bucket="lab")
+        finally:
+            server.kill()
+
+
+def test_run_status_and_report_on_s3(mcm, refused, bucket):
+    assert mcm(f"{RUN} --out s3://lab/one").status == 0
+    assert "Trained 0 fits" in mcm(f"{RUN} --out s3://lab/one").out
+    assert mcm("status s3://lab/one").status == 0
+    bucket.Object("one/report/index.html").delete()
+    assert mcm("report s3://lab/one").status == 0
+    assert b"Table 1" in bucket.Object("one/report/index.html").get()["Body"].read()
+    part = next(iter(bucket.objects.filter(Prefix="one/fits/part")))
+    part.put(Body=b"cut")
+    assert "Trained 1 fits" in mcm(f"{RUN} --out s3://lab/one").out
+    assert len(sweeps.load("s3://lab/one")) == 2
+    assert "bucket" in refused(f"{RUN} --out s3://absent/one")
+    assert not list(Path().iterdir())

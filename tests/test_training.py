@@ -1,0 +1,157 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import FIXTURES
+from plain_loop import train_plain
+from torch.nn import functional
+
+from mcm import autoencoder
+from mcm.config import DIVERSITIES, MASKINGS, STRUCTURES, Member, Recipe
+from mcm.network import Network
+from mcm.noise import NoisePool
+from mcm.training import Trainer
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+SMALL = Recipe(n_masks=3, hidden=16, latent=8, batch_size=16)
+VARIANTS = [
+    *({"masking": name} for name in MASKINGS),
+    *({"diversity": name} for name in DIVERSITIES[1:]),
+    *({"structure": name} for name in STRUCTURES[1:]),
+    {"bias": True},
+    {"n_masks": 1},
+    {"n_masks": 2},
+]
+
+
+def table(seed=0, shape=(40, 5)):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_reproduces_the_authors_losses_and_scores(device):
+    golden = json.loads((FIXTURES / "golden.json").read_text())
+    settings = golden["settings"]
+    member = Member(lr=settings.pop("lr"), diversity_weight=settings.pop("diversity_weight"))
+    recipe = Recipe(**settings)
+    masks = torch.tensor(golden["mask_weights"], device=device).transpose(0, 1)  # (layer, K, out, in)
+    layers = [torch.tensor([w], device=device) for w in golden["encoder_weights"] + golden["decoder_weights"]]
+    network = Network(recipe, [layer[None].contiguous() for layer in masks], layers)
+    train, query = np.array(golden["train"]), np.array(golden["query"])
+
+    reconstruction, diversity = network.losses(torch.tensor(train[None], dtype=torch.float32, device=device))
+    assert reconstruction.item() == pytest.approx(golden["before"]["reconstruction"], rel=1e-5)
+    assert diversity.item() == pytest.approx(golden["before"]["diversity"], rel=1e-5)
+    assert network.score(query)[0] == pytest.approx(golden["before"]["scores"], rel=1e-5)
+
+    trainer = Trainer(recipe, [member], [train], device, network)
+    losses = [trainer.losses.item() for _ in range(recipe.epochs) for _ in trainer.steps()]
+    assert losses == pytest.approx(golden["after"]["step_losses"], rel=1e-4)
+    assert network.score(query)[0] == pytest.approx(golden["after"]["scores"], rel=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 3e-2)])
+def test_full_size_model_follows_a_plain_pytorch_loop_from_the_same_seed(device, precision, tolerance):
+    rows = table(shape=(530, 6))
+    plain = train_plain(rows, epochs=2, seed=7, lr=1e-3, diversity_weight=20, device="cpu")
+    ours = Trainer(Recipe(precision=precision), [Member(seed=7)], [rows], device).train_to(2)
+    assert ours.score(rows[:50])[0] == pytest.approx(
+        plain(torch.tensor(rows[:50]))[0].tolist(), rel=tolerance
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_a_member_matches_itself_trained_alone_even_beside_one_that_diverges(variant, device):
+    recipe, tables = replace(SMALL, **variant), [table(0), table(1)]
+    members = [
+        Member(1, 1e-2, 5, table=1),
+        Member(2, 1e30, 1),
+        Member(3, 1e-3, 0, noise=0.3),
+        Member(1, 1e-3, 50),
+    ]
+    together = Trainer(recipe, members, tables, device).train_to(5).score(table(2))
+    assert not np.isfinite(together[1]).any()
+    for index in (0, 2, 3):
+        alone = Trainer(recipe, [members[index]], tables, device).train_to(5).score(table(2))
+        np.testing.assert_allclose(together[index], alone[0], rtol=2e-3, equal_nan=False)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_graph_replay_matches_the_cpu(variant):
+    recipe, members = replace(SMALL, **variant), [Member(1), Member(2, noise=0.3)]
+    on_cpu, on_gpu = (
+        Trainer(recipe, members, [table()], d).train_to(8).score(table(2)) for d in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-2)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1), ("emulated", 0.1)])
+@pytest.mark.parametrize(
+    ("n_members", "align", "emphasised"), [(1, False, False), (3, True, True), (1, True, True)]
+)
+def test_blocked_autoencoder_has_the_gradients_of_the_plain_formula(
+    monkeypatch, device, precision, tolerance, n_members, align, emphasised
+):
+    monkeypatch.setattr(autoencoder, "CPU_BLOCK_CELLS", 700)
+    if precision == "emulated":
+        monkeypatch.setattr(autoencoder, "has_bf16", lambda device: False)
+    torch.manual_seed(0)
+    weights = Network.draw(SMALL, range(n_members), [torch.zeros(1, 5)] * n_members, device).layers
+    inputs, targets, emphasis = torch.randn(3, n_members, 101, 5, device=device).unbind()
+    targets = targets + inputs + 2  # Pure noise would leave gradients that nearly cancel.
+    leaves = [tensor.requires_grad_() for tensor in [inputs, *weights, *[emphasis] * emphasised]]
+
+    values = inputs
+    for layer, weight in enumerate(weights):
+        values = values @ weight.mT
+        values = values if layer in (2, 5) else functional.leaky_relu(values, 0.2)
+    plain = ((values - targets) * (emphasis if emphasised else 1)).norm(dim=-1).mean(dim=1)
+    fast = autoencoder.mean_error(
+        inputs, targets, emphasis if emphasised else None, weights,
+        precision="fp32" if precision == "fp32" else "bf16", align=align,
+    )  # fmt: skip
+    upstream = torch.arange(1.0, n_members + 1, device=device)
+    torch.testing.assert_close(fast, plain, rtol=tolerance / 10, atol=0)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(loss, leaves, upstream) for loss in (fast, plain)), strict=True
+    ):
+        assert (ours - theirs).norm() <= tolerance * theirs.norm()
+
+
+def test_pausing_to_score_changes_nothing():
+    paused, straight = (Trainer(SMALL, [Member(noise=0.2)], [table()]) for _ in range(2))
+    paused.train_to(2).score(table(1))
+    np.testing.assert_array_equal(paused.train_to(4).score(table(1)), straight.train_to(4).score(table(1)))
+
+
+def test_a_row_of_zeros_does_not_poison_training():
+    rows = table()
+    rows[3] = 0
+    assert np.isfinite(Trainer(SMALL, [Member()], [rows]).train_to(3).score(rows)).all()
+
+
+def test_noise_is_fresh_each_step():
+    pool = NoisePool([0], 10, "cpu", normal=True)
+    draws = torch.stack([pool.window(torch.tensor(step), 10)[0] for step in range(2_000)])
+    assert draws.mean(dim=0).abs().max() < 0.1
+    assert (draws.std(dim=0) - 1).abs().max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [("mcm.training", "pyod pydantic ray pandas sklearn"), ("sweeps.cli", "torch numpy pandas ray pydantic")],
+)
+def test_light_imports_stay_light(module, absent):
+    listing = subprocess.check_output(
+        [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True
+    )
+    assert module in listing.split()
+    assert not set(absent.split()) & set(listing.split())

@@ -103,7 +103,8 @@ class Learned(Masking):
 
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
         first, second, third = tensors
-        logits = ((rows @ first.mT).relu_() @ second.mT).relu_() @ third.mT
+        # Weights on the left: their gradients then come out in their own layout, which Adam reads faster.
+        logits = (third @ (second @ (first @ rows.mT).relu_()).relu_()).mT.contiguous()
         masks = self.squash(logits, fresh)
         return Views(masks * rows, masks, logits)
 

@@ -33,10 +33,10 @@ class Slow:
             print(self.column, os.getpid(), file=log)
         if self.column == self.fatal:
             os._exit(1)
-        time.sleep({seconds})
+        time.sleep(2 if os.path.exists({log!r} + ".slow") else {seconds})
 
     def decision_function(self, X):
-        return X[:, self.column]
+        return X[:, self.column % X.shape[1]]
 """
 
 
@@ -167,18 +167,18 @@ def cluster():
 
 def test_killing_a_worker_a_node_and_the_driver_loses_nothing(cluster, start_mcm):
     nodes = [cluster.add_worker(), cluster.add_worker()]
-    study = slow_study(24, 0.7, "  mcm: {search: {lr: [0.001, 0.01]}}")
+    study = slow_study(60, 0, "  mcm: {search: {lr: [0.001, 0.01]}}")
     line = f"run {study} --address {cluster.address} {TINY_FLAGS}"
+    Path("log.slow").touch()
     driver = start_mcm(line, **cluster.environment)
 
-    def finished_later(column):
-        return stored_parts() and sweeps.load("results")["params"].str.contains(f'"column":{column},').any()
+    def new_worker(known):
+        return wait_until(lambda: next((pid for _, pid in started_fits() if pid not in known), None))
 
-    column, pid = wait_until(started_fits)[-1]
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: finished_later(column))
-    n_started = len(started_fits())
-    column, pid = wait_until(lambda: started_fits()[n_started:])[-1]
+    first = new_worker([])
+    second = new_worker([first])
+    os.kill(first, signal.SIGKILL)
+    pid = new_worker([first, second])  # Its replacement gets work, though the other keeps finishing packs.
     ancestors = {parent.pid for parent in psutil.Process(pid).parents()}
     kill_tree(next(node.pid for node in nodes if node.pid in ancestors))
     n_parts = len(stored_parts())
@@ -186,13 +186,15 @@ def test_killing_a_worker_a_node_and_the_driver_loses_nothing(cluster, start_mcm
     driver.kill()
     driver.wait()
 
+    Path("log.slow").unlink()
+
     before = sweeps.load("results")
-    assert 0 < len(before) < 26
+    assert 0 < len(before) < 62
     n_started = len(started_fits())
     rerun = start_mcm(line, **cluster.environment)
     output = rerun.communicate(timeout=300)[0]
     assert rerun.returncode == 0, output
-    assert f"Trained {26 - len(before)} fits" in output
+    assert f"Trained {62 - len(before)} fits" in output
     assert not any(
         before["params"].str.contains(f'"column":{c},').any() for c, _ in started_fits()[n_started:]
     )

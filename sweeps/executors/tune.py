@@ -96,6 +96,7 @@ class TuneExecutor:
         from ray import tune
 
         from sweeps.executors.collector import Collector
+        from sweeps.executors.scheduler import SparingScheduler
 
         requests = [resources_of(pack) for pack in packs]
         references = [(ray.put(pack), self._datasets[pack.dataset]) for pack in packs]
@@ -114,7 +115,7 @@ class TuneExecutor:
             tuner = tune.Tuner(
                 trainable,
                 param_space={"pack": tune.grid_search(list(range(len(packs))))},
-                tune_config=tune.TuneConfig(reuse_actors=True),
+                tune_config=tune.TuneConfig(reuse_actors=True, scheduler=SparingScheduler()),
                 run_config=tune.RunConfig(
                     storage_path=scratch,
                     verbose=0,

@@ -37,7 +37,7 @@ class Cost(NamedTuple):
     flops: float = 0
     steps: float = 0
     cpu_seconds: float = 0
-    memory_bytes: float = 0
+    mask_flops: float = 0  # The part of `flops` that stays in fp32 at any precision
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from mcm import auto
 from mcm.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
 from mcm.ensemble import Ensemble, Part
 from mcm.hardware import free_bytes
-from mcm.memory import flops_per_row, require_memory, training_bytes
+from mcm.memory import flops_per_row, mask_weights, require_memory, training_bytes
 from mcm.parameters import Choice
 from mcm.scaling import Scaler
 from mcm.training import Trainer, cpu_pack_size
@@ -28,7 +28,7 @@ def _cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
     return Cost(
         flops=n_members * flops_per_row(recipe, shape.features) * rows_forward,
         steps=n_members * recipe.epochs * math.ceil(shape.train_rows / recipe.batch_size),
-        memory_bytes=training_bytes(recipe, shape.train_rows, shape.features),
+        mask_flops=n_members * 2 * mask_weights(recipe, shape.features) * rows_forward,
     )
 
 

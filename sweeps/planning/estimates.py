@@ -77,7 +77,8 @@ class Estimator:
             rate, per_step = getattr(self.rates, fit.params["precision"]), self.rates.packed_step_seconds
         else:
             rate, per_step = self.rates.fp32 * _BASELINE_EFFICIENCY, self.rates.step_seconds
-        return cost.flops / rate + cost.steps * per_step + cost.cpu_seconds + _SECONDS_PER_FIT
+        arithmetic = (cost.flops - cost.mask_flops) / rate + cost.mask_flops / self.rates.fp32
+        return arithmetic + cost.steps * per_step + cost.cpu_seconds + _SECONDS_PER_FIT
 
     def runs(self, fits: Iterable[Fit]) -> list[tuple[list[Fit], float]]:
         """The fits that come out of each training run, and its seconds."""

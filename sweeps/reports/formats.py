@@ -22,11 +22,11 @@ _LATEX = str.maketrans(
         "λ": r"$\lambda$",
         "×": r"$\times$",
         "†": r"\dag{}",
-        "–": "--",
+        "–": r"\textendash{}",
     }
 )
-_LATEX_PAGE_ROWS = 45
-_LATEX_LINE_CHARACTERS = 70
+_LATEX_PAGE_ROWS = 34
+_LATEX_LINE_CHARACTERS = 62
 
 
 def _one_line(text: str) -> str:
@@ -84,7 +84,7 @@ def to_markdown(table: Table) -> str:
 
 
 def latex_text(text: str) -> str:
-    return _one_line(text).translate(_LATEX)
+    return _one_line(text).translate(_LATEX).replace("--", "-{}-")
 
 
 def _latex_row(row: Row) -> str:

@@ -102,6 +102,7 @@ def train_auto(
             trainer.train_to(epoch)
             on_progress((start + len(stack) * epoch / recipe.epochs) / len(members))
         parts += [Part(scalers[m.table], trainer.network.member(at)) for at, m in enumerate(stack)]
+        del trainer  # Before the next one takes its memory
 
     merits = _calibrate(parts, held_out, probe_rows(held_out, generator))
     best = np.argsort(-merits, kind="stable")[: round(KEPT_SHARE * len(parts))]  # NaN sorts last.

@@ -1,6 +1,7 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -57,11 +58,11 @@ class Trainer:
             self._uniform = NoisePool(seeds, window, device, normal=False)
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
-        self._graphed = GraphedStep(self._step) if device == "cuda" else None
+        self._graphed = GraphedStep() if device == "cuda" else None
 
     def steps(self) -> Iterator[None]:
         """Run one epoch, pausing after each step."""
-        step: Callable[[int], None] = self._graphed or self._step
+        step = self._step if self._graphed is None else partial(self._graphed, self._step)
         n_rows = self._tables.shape[1]
         for start in range(0, n_rows, self.recipe.batch_size):
             step(min(self.recipe.batch_size, n_rows - start))

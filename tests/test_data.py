@@ -187,3 +187,11 @@ def test_a_table_saved_another_way_keeps_its_stored_fits(mcm):
     assert "Trained 1 fits" in mcm(line, "mine.csv").out
     assert "Trained 0 fits" in mcm(line, "mine.tsv").out
     assert pd.read_parquet("results/fits")["dataset"].tolist() == ["mine"]
+
+
+def test_row_counters_and_running_dates_do_not_reveal_that_anomalies_come_last():
+    table = pd.DataFrame(
+        {"row": range(70), "at": pd.date_range("2024-01-01", periods=70), "x": np.arange(70) % 5}
+    )
+    split = split_of(Dataset(table, np.array([0] * 60 + [1] * 10)), "fair")
+    assert split.scored["test"].features.max() == 4  # Only the weekend flag and x are left.

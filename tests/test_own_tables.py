@@ -10,9 +10,10 @@ from helpers import TINY, TINY_FLAGS, orders, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcm import MCM
+from mcm import MCM, InputError
 from mcm.tables import reading
 from mcm.tables.cells import parse_numbers
+from mcm.tables.options import TableOptions
 
 FIT = f"fit -m mcm {TINY_FLAGS} -o m.mcm"
 TABLE = orders(40)
@@ -202,3 +203,33 @@ def test_an_error_leaves_an_existing_output_whole(mcm, refused, fitted, monkeypa
     assert Path("out.csv").read_text() == "precious"
     assert not list(Path().glob(".*"))
     assert mcm("score m.mcm late.csv").out == ""
+
+
+@pytest.mark.parametrize("n_columns", [2, 5])
+def test_decimal_commas_are_not_taken_for_the_separator(n_columns):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, n_columns)).round(2)).add_prefix("c")
+    table.to_csv("t.csv", sep=";", decimal=",", index=False)
+    read = reading.read_table(Path("t.csv"), TableOptions())
+    assert read.columns.tolist() == table.columns.tolist()
+    assert parse_numbers(read["c0"], ",").tolist() == table["c0"].tolist()
+
+
+def test_a_model_remembers_the_conventions_that_one_row_cannot_show(mcm):
+    mcm(
+        f"{FIT} --decimal , --date-format %d/%m/%Y",
+        write("t.csv", "a;d\n5.400;02/01/2024\n5.600;01/01/2024\n987;03/01/2024\n"),
+    )
+    scored = scores_of(mcm, write("one.csv", "a;d\n5.500;02/01/2024\n"), "--explain 2").iloc[0]
+    assert {scored[f"column_{n}"]: str(scored[f"observed_{n}"]) for n in (1, 2)} == {
+        "a": "5500",
+        "d": "2024-01-02",
+    }
+
+
+def test_durations_tiny_constants_and_binary_columns():
+    table = orders(40).assign(wait=pd.to_timedelta(np.arange(40) % 7, "min"), dose=1e-6)
+    model = MCM(**TINY).fit(table)
+    assert model.columns_["wait"] == "number"
+    assert set(model.explain(table.assign(dose=2e-6)).features.idxmax(axis=1)) == {"dose"}
+    with pytest.raises(InputError, match="binary"):
+        model.fit(table.assign(blob=b"\xff\xfe"))

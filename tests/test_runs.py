@@ -275,3 +275,18 @@ def test_bad_study_files_get_one_line_with_the_cure(refused, text, cure):
 )
 def test_list(mcm, kind, name):
     assert name in mcm(f"list {kind}").out
+
+
+def test_different_files_of_one_name_are_refused(refused):
+    for version in (1, 2):
+        Path(f"v{version}").mkdir()
+        write(f"v{version}/d.py", f"from pyod.models.knn import KNN  # {version}")
+        np.savez(f"v{version}/data.npz", X=np.full((20, 2), version), y=np.arange(20) < 3)
+        write(f"v{version}/s{version}.yaml", "datasets: data.npz\nmethods: [knn]")
+    assert "datasets are named 'data'" in refused("run v1/s1.yaml v2/s2.yaml")
+    assert "detectors are named" in refused("run quickstart -m v1/d.py:KNN -m v2/d.py:KNN")
+
+
+def test_a_subclass_of_a_scikit_learn_detector_keeps_the_right_sign():
+    write("f.py", "from sklearn.ensemble import IsolationForest\nclass F(IsolationForest): pass")
+    assert run_inline("benchmark", datasets="wbc", methods="f.py:F", seeds=0)["auc_roc"].item() > 0.9

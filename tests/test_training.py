@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -155,3 +156,12 @@ def test_light_imports_stay_light(module, absent):
     )
     assert module in listing.split()
     assert not set(absent.split()) & set(listing.split())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_finished_trainer_is_freed_at_once(device):
+    trainer = Trainer(SMALL, [Member()], [table()], device)
+    trainer.train_to(3)
+    watcher = weakref.ref(trainer)
+    del trainer
+    assert watcher() is None

@@ -45,7 +45,12 @@ def _number_pattern(decimal: str) -> str:
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
-    text = cells.astype("str").str.strip()
+    try:
+        text = cells.astype("str").str.strip()
+    except UnicodeError:
+        raise InputError(
+            f"Column {cells.name!r} holds binary data. Drop it, or name it in --ignore."
+        ) from None
     return text.where(~text.str.lower().isin(_MISSING))
 
 
@@ -64,7 +69,7 @@ def looks_numeric(text: pd.Series) -> pd.Series:
 
 
 def _is_text(cells: pd.Series) -> bool:
-    return not (types.is_numeric_dtype(cells) or types.is_datetime64_any_dtype(cells))
+    return not (types.is_numeric_dtype(cells) or cells.dtype.kind in "mM")
 
 
 def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
@@ -73,7 +78,7 @@ def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
     if types.is_bool_dtype(cells):
         return "boolean"
     if not _is_text(cells):
-        return "number" if types.is_numeric_dtype(cells) else "date"
+        return "date" if cells.dtype.kind == "M" else "number"
     text = _as_text(cells).dropna()
     text = text.iloc[:: max(1, len(text) // _SAMPLE_CELLS)]
     if text.empty or looks_numeric(text).mean() >= 0.5:
@@ -87,8 +92,8 @@ def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
     return "date" if is_date.mean() >= 0.5 else "category"
 
 
-def decimal_mark(columns: Iterable[pd.Series], options: TableOptions) -> str:
-    """The mark that a table's columns of numbers use."""
+def decimal_mark(columns: Iterable[pd.Series], options: TableOptions, usual: str | None = None) -> str:
+    """The mark that a table's columns of numbers use. `usual` decides if they do not show it."""
     if options.decimal is not None:
         return options.decimal
     votes = {".": 0, ",": 0}
@@ -104,6 +109,8 @@ def decimal_mark(columns: Iterable[pd.Series], options: TableOptions) -> str:
         either = text[as_point & as_comma & (text.str.contains(",") | has_bare_hundreds)]
         if len(either):
             doubtful = (cells.name, either.iloc[0])
+    if usual is not None and not any(votes.values()):
+        return usual
     if doubtful is not None and not any(votes.values()):
         raise InputError(
             f"Column {doubtful[0]!r} holds {doubtful[1]!r}, where the mark may set off decimals or "
@@ -115,6 +122,7 @@ def decimal_mark(columns: Iterable[pd.Series], options: TableOptions) -> str:
 def _refuse_odd(cells: pd.Series, odd: pd.Series, holds: str, cure: str) -> None:
     if odd.any():
         at = int(odd.to_numpy().argmax())
+        cure += ". If that row is the header, give --skip-rows" * bool(cells.index[at] == 1 and at == 0)
         others = f" and {odd.sum() - 1:,} more like it" if odd.sum() > 1 else ""
         raise InputError(
             f"Column {cells.name!r} should hold {holds}, but row {cells.index[at]} has "
@@ -123,7 +131,9 @@ def _refuse_odd(cells: pd.Series, odd: pd.Series, holds: str, cure: str) -> None
 
 
 def parse_numbers(cells: pd.Series, decimal: str) -> pd.Series:
-    if types.is_numeric_dtype(cells):
+    if cells.dtype.kind == "m":
+        numbers = cells.dt.total_seconds()
+    elif types.is_numeric_dtype(cells):
         numbers = cells.astype(float)
     else:
         text = _bare_numbers(_as_text(cells))

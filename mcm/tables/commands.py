@@ -11,7 +11,15 @@ import pandas as pd
 from mcm.detector import Detector
 from mcm.errors import InputError
 from mcm.files import csv_text
-from mcm.tables.cells import decimal_mark, find_column, infer_kinds, parse_labels, parse_table, select_columns
+from mcm.tables.cells import (
+    Kind,
+    decimal_mark,
+    find_column,
+    infer_kinds,
+    parse_labels,
+    parse_table,
+    select_columns,
+)
 from mcm.tables.options import TableOptions
 from mcm.tables.reading import read_chunks, read_table
 
@@ -38,9 +46,22 @@ def fit_file(
         raise InputError(
             f"Fitting needs at least 2 normal rows, but {path} has {len(table)}. Give it more rows."
         )
-    model.fit(parse_table(table, infer_kinds(table, options), options))
-    model.extras_["id_column"] = id_column
+    kinds = infer_kinds(table, options)
+    model.fit(parse_table(table, kinds, options))
+    # A short file to score may not show its conventions, so the model remembers unusual ones.
+    decimal = _decimal_of(select_columns(table, kinds), kinds, options)
+    model.extras_ |= {
+        "id_column": id_column,
+        "decimal": decimal if decimal == "," else options.decimal,
+        "date_format": options.date_format,
+    }
     return notes | model.columns_
+
+
+def _decimal_of(
+    table: pd.DataFrame, kinds: dict[str, Kind], options: TableOptions, usual: str | None = None
+) -> str:
+    return decimal_mark((table[name] for name, kind in kinds.items() if kind == "number"), options, usual)
 
 
 def score_file(
@@ -53,12 +74,11 @@ def score_file(
         )
     kinds = model.encoder_.kinds
     id_column = id_column or model.extras_.get("id_column")
+    options = replace(options, date_format=options.date_format or model.extras_.get("date_format"))
     for chunk in read_chunks(path, options):
         cells = select_columns(chunk, kinds)
         # Settled by the first chunk, as a short last one might not show it.
-        options = replace(
-            options, decimal=decimal_mark((cells[n] for n in kinds if kinds[n] == "number"), options)
-        )
+        options = replace(options, decimal=_decimal_of(cells, kinds, options, model.extras_.get("decimal")))
         rows = parse_table(cells, kinds, options)
         if id_column is None:
             names = pd.Series(chunk.index, chunk.index, name="row")

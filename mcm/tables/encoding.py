@@ -33,19 +33,23 @@ class Column:
     parts: list[str] = field(default_factory=list)  # Its features; none if it is left out
     fill: list[float] = field(default_factory=list)  # Stands in for a missing cell
     marks_missing: bool = False
+    marks_change: bool = False  # Of a constant, which has no spread to measure a change against
     categories: list[str] = field(default_factory=list)
     pools_rare: bool = False
 
     @property
     def width(self) -> int:
-        return len(self.parts) + self.marks_missing
+        return len(self.parts) + self.marks_missing + self.marks_change
 
     def encode(self, cells: pd.Series) -> np.ndarray:
         if self.kind == "category":
             return self._one_hot(cells)
         values = _numeric_parts(cells, self.parts)
         values = np.where(np.isnan(values), self.fill, values)
-        return np.column_stack([values, cells.isna()]) if self.marks_missing else values
+        changed = ~np.isclose(values, self.fill, rtol=1e-9, atol=0).all(axis=1)
+        return np.column_stack(
+            [values, *[cells.isna()] * self.marks_missing, *[_UNSEEN * changed] * self.marks_change]
+        )
 
     def decode(self, features: np.ndarray) -> pd.Series:
         """The cells that features (rows, width) stand for."""
@@ -104,29 +108,32 @@ def _fit_category(name: str, cells: pd.Series) -> Column:
     return Column(name, "category", note, [*kept, "other"], categories=kept, pools_rare=n_rare > 0)
 
 
-def _fit_column(name: str, kind: Kind, cells: pd.Series) -> Column:
+def _fit_column(name: str, kind: Kind, cells: pd.Series, in_file_order: pd.Series) -> Column:
     present = cells.dropna()
     if present.empty:
         return Column(name, kind, "left out: empty")
-    if _is_identifier(name, kind, present):
+    if _is_identifier(name, kind, in_file_order):
         return Column(name, kind, "left out: looks like an identifier")
     if kind == "category":
         return _fit_category(name, cells)
     parts, note = ["value"], "true or false" if kind == "boolean" else "number"
     if kind == "date":
         # In a log, every new row is later than all training rows, which is no anomaly.
-        is_log = present.is_monotonic_increasing or present.is_monotonic_decreasing
+        is_log = in_file_order.is_monotonic_increasing or in_file_order.is_monotonic_decreasing
         timed = bool((present != present.dt.normalize()).any())
         parts = ["day"] * (not is_log) + ["weekend"] + ["sine", "cosine"] * timed
         note = "date in running order: weekend or not" if is_log else "date: day, weekend or not"
         note += ", time of day" * timed
-    if present.nunique() == 1:
+    constant = kind != "date" and present.nunique() == 1
+    if constant:
         note += "; constant, so any other value stands out"
     n_missing = len(cells) - len(present)
     if n_missing:
         note += f"; {n_missing:,} missing, marked and filled with the median"
     medians = SimpleImputer(strategy="median").fit(_numeric_parts(cells, parts)).statistics_
-    return Column(name, kind, note, parts, medians.tolist(), marks_missing=n_missing > 0)
+    return Column(
+        name, kind, note, parts, medians.tolist(), marks_missing=n_missing > 0, marks_change=constant
+    )
 
 
 @dataclass
@@ -134,10 +141,14 @@ class TableEncoder:
     columns: list[Column]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame) -> Self:
+    def fit(cls, table: pd.DataFrame, whole: pd.DataFrame | None = None) -> Self:
+        """If `table` samples a parsed `whole`, only that shows which columns count or date its rows."""
         kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], TableOptions())
         parsed = parse_table(table, kinds, TableOptions())
-        encoder = cls([_fit_column(name, kind, parsed[name]) for name, kind in kinds.items()])
+        whole = parsed if whole is None else whole
+        encoder = cls(
+            [_fit_column(name, kind, parsed[name], whole[name].dropna()) for name, kind in kinds.items()]
+        )
         if not encoder.used:
             raise InputError(
                 "No column is left to learn from: each is empty or looks like an identifier. "

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from mcm.tables.options import TABLE_SUFFIXES, TableOptions
 CHUNK_ROWS = 50_000
 _HEADER_SEARCH_ROWS = 50
 _SPARE_COLUMNS = 2
+_SEPARATORS = ("\t", ";", "|", ",")  # In order of preference; the comma turns up inside cells most.
+_DIALECT = """header=false, comment='', quote='"', escape='"'"""
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -100,20 +103,30 @@ def _text(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
             ) from error
 
 
-def _csv_cells(path: Path, sep: str | None) -> Iterator[pd.DataFrame]:
-    dialect = """header=false, comment='', quote='"', escape='"'"""
-    given = [] if sep is None else [sep.replace("\\t", "\t")]
+def _find_separator(connection: duckdb.DuckDBPyConnection, path: Path, given: str | None) -> tuple[str, int]:
+    """The separator that explains the most lines, and the number of columns that it gives.
+
+    DuckDB would go by the most columns, which in "1,5;2,5" makes it the decimal comma.
+    """
+    query = f"SELECT len(Columns), SkipRows FROM sniff_csv(?, sep=?, all_varchar=true, {_DIALECT})"
+    found = []
+    for sep in _SEPARATORS if given is None else [given.replace("\\t", "\t")]:
+        with suppress(duckdb.InvalidInputException):  # The lines do not agree under this one.
+            ((n_columns, n_skipped),) = connection.execute(query, [str(path), sep]).fetchall()
+            found.append(((n_columns == 1, n_skipped), sep, n_columns))
+    if not found:
+        raise duckdb.InvalidInputException("its rows have different numbers of cells")
+    return min(found, key=lambda candidate: candidate[0])[1:]
+
+
+def _csv_cells(path: Path, given: str | None) -> Iterator[pd.DataFrame]:
     with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
-        ((sep, n_columns),) = connection.execute(
-            f"SELECT Delimiter, len(Columns) FROM sniff_csv(?, {dialect}, all_varchar=true"
-            f"{', sep=?' * len(given)})",
-            [str(path), *given],
-        ).fetchall()
+        sep, n_columns = _find_separator(connection, path, given)
         # Left to itself, DuckDB may skip rows that it takes for titles. With padding it keeps every line,
         # and the spare columns catch the cells of rows that are too long.
         columns = {str(position): "VARCHAR" for position in range(n_columns + _SPARE_COLUMNS)}
         rows = connection.sql(
-            f"FROM read_csv(?, {dialect}, sep=?, columns=?, auto_detect=false, null_padding=true, "
+            f"FROM read_csv(?, {_DIALECT}, sep=?, columns=?, auto_detect=false, null_padding=true, "
             "parallel=false)",
             params=[str(path), sep, columns],
         )

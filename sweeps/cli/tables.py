@@ -1,6 +1,5 @@
 """`mcm fit` and `mcm score`."""
 
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -126,4 +125,4 @@ def score(
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
         write_csv(chunks, held)
         held.seek(0)
-        shutil.copyfileobj(held.buffer, sys.stdout.buffer)
+        sys.stdout.buffer.writelines(held.buffer)

@@ -77,17 +77,14 @@ def catalogue() -> dict[str, Source]:
 
 
 def resolve_datasets(names: Iterable[str], label: str | None, options: TableOptions) -> list[Source]:
-    """Names, suites and files, in order and without repeats."""
-    found: dict[str, Source] = {}
+    """Names, suites and files, in order."""
+    found = []
     for name in names:
         if name.lower() in SUITES:
-            sources = [source for source in catalogue().values() if name.lower() in source.suites]
+            found += [source for source in catalogue().values() if name.lower() in source.suites]
         else:
-            sources = [_resolve(name, label, options)]
-        for source in sources:
-            if found.setdefault(source.name, source) != source:
-                raise InputError(f"Two different datasets are named {source.name!r}. Rename one file.")
-    return list(found.values())
+            found.append(_resolve(name, label, options))
+    return found
 
 
 def is_file_name(name: str) -> bool:

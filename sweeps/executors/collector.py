@@ -34,8 +34,10 @@ class Collector(tune.Callback):
         if any(trial.status == Trial.RUNNING for trial in trials):
             self._last_busy = time.monotonic()
         elif time.monotonic() - self._last_busy > self._wait_seconds:
-            waiting = [trial.placement_group_factory for trial in trials if trial.status == Trial.PENDING]
-            wanted = sorted({name for request in waiting if request for name in request.required_resources})
+            waiting: list[Any] = [
+                trial.placement_group_factory for trial in trials if trial.status == Trial.PENDING
+            ]
+            wanted = sorted({name for request in waiting for name in request.required_resources})
             self.fault = InputError(
                 f"Ray supplied no {' or '.join(wanted) or 'worker'} in {self._wait_seconds:g} s. "
                 "Finished fits are "

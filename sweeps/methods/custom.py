@@ -45,12 +45,16 @@ class CustomMethod(SingleMethod):
         arguments = inspect.signature(detector_class).parameters.values()
         self._takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
         named = [a for a in arguments if a.kind not in (a.VAR_KEYWORD, a.VAR_POSITIONAL)]
+        for name in (argument.name for argument in named if argument.name in SHARED_PARAMETERS):
+            raise InputError(
+                f"{self.name} takes {name}, which the sweep keeps for itself. Rename that argument."
+            )
         self._supplied = [argument.name for argument in named if argument.name in _SUPPLIED]
         self.uses_gpu = "device" in self._supplied
         self.own_parameters = {
             argument.name: Parameter(_json_default(argument.default))
             for argument in named
-            if argument.name not in (*_SUPPLIED, *SHARED_PARAMETERS)
+            if argument.name not in _SUPPLIED
         }
 
     def check(self, name: str, value: Any) -> Any:
@@ -73,7 +77,7 @@ class CustomMethod(SingleMethod):
         detector = self._load()(**own, **{name: supplied[name] for name in self._supplied})
         detector.fit(rows)
         # scikit-learn's own detectors give normal rows the higher score.
-        sign = -1 if type(detector).__module__.startswith("sklearn.") else 1
+        sign = -1 if detector.decision_function.__module__.startswith("sklearn.") else 1
         return Fitted(lambda scored: sign * np.asarray(detector.decision_function(scored), dtype=float))
 
     def _load(self) -> type:
@@ -82,7 +86,7 @@ class CustomMethod(SingleMethod):
         except Exception as error:
             raise InputError(
                 f"Cannot load {self.home}: {type(error).__name__}: {error}. Correct it, "
-                "or install what it needs."
+                "or install what it imports; files beside it are not found."
             ) from error
         classes = {name: value for name, value in vars(module).items() if inspect.isclass(value)}
         if self.class_name not in classes:

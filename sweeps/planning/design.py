@@ -79,8 +79,24 @@ class _Designer:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.overrides_used: set[str] = set()
-        self.method = cache(find_method)
-        self.sources = cache(lambda names: resolve_datasets(names, request.label, request.table_options))
+        self.method, self.sources = cache(self._method), cache(self._sources)
+        self._contents: dict[tuple[str, str], str] = {}
+
+    def _method(self, reference: str) -> Method:
+        method = find_method(reference)
+        self._claim("detectors", method.name, method.version)
+        return method
+
+    def _sources(self, names: tuple[str, ...]) -> list[Source]:
+        sources = resolve_datasets(names, self.request.label, self.request.table_options)
+        for source in sources:
+            self._claim("datasets", source.name, source.content_hash)
+        return list({source.name: source for source in sources}.values())
+
+    def _claim(self, kind: str, name: str, content: str) -> None:
+        """Within a run, packs and tables go by name, so a name must mean one thing."""
+        if self._contents.setdefault((kind, name), content) != content:
+            raise InputError(f"Two different {kind} are named {name!r}. Rename one file.")
 
     def designs(self) -> Iterator[Design]:
         studies: dict[str, tuple[Study, bool]] = {}

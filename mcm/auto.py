@@ -17,10 +17,10 @@ from mcm.probe import probe_auc, probe_rows
 from mcm.scaling import Scaler
 from mcm.training import Trainer, cpu_pack_size
 
-SCALINGS = ("none", "standard", "minmax", "whiten")
+SCALINGS = ("none", "standard", "minmax")
 NOISE_LEVELS = (0.25, 0.5, 1.0)
 N_MEMBERS = len(SCALINGS) * len(NOISE_LEVELS)
-KEPT_SHARE = 0.5
+N_KEPT = 5
 STEPS = 1_500  # Per member, at a budget of 1
 BATCH_ROWS = 256
 _LR, _FINAL_LR_SHARE, _DIVERSITY_WEIGHT = 0.005, 0.03, 0.1
@@ -105,7 +105,7 @@ def train_auto(
         del trainer  # Before the next one takes its memory
 
     merits = _calibrate(parts, held_out, probe_rows(held_out, generator))
-    best = np.argsort(-merits, kind="stable")[: round(KEPT_SHARE * len(parts))]  # NaN sorts last.
+    best = np.argsort(-merits, kind="stable")[:N_KEPT]  # NaN sorts last.
     kept = sorted(int(index) for index in best if np.isfinite(merits[index]))
     if not kept:
         raise InputError("Every member diverged. Look for extreme values in the table and remove them.")

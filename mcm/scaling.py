@@ -7,7 +7,6 @@ import numpy as np
 
 _N_KNOTS = 257
 _BLOCK_CELLS = 2**22
-_WHITENING_FLOOR = 0.01  # Of a z-scored column's variance; keeps exact dependencies finite.
 _UNIFORM_SPREAD = 12**-0.5
 _LARGEST = 1e12  # Squares of scaled values stay finite in fp32.
 
@@ -19,12 +18,11 @@ def _spread_or_one(spread: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scaler:
-    """Maps rows to `(ranks(rows) - shift) / scale @ mixing`; ranks and mixing are optional."""
+    """Maps rows to `(ranks(rows) - shift) / scale`, where ranking is optional."""
 
     shift: np.ndarray
     scale: np.ndarray
     knots: np.ndarray | None = None  # (quantiles, D)
-    mixing: np.ndarray | None = None  # (D, D)
 
     @classmethod
     def fit(cls, kind: str, table: np.ndarray) -> Self:
@@ -35,19 +33,12 @@ class Scaler:
             return cls(table.min(axis=0).astype(float), _spread_or_one(np.ptp(table, axis=0), table))
         if kind == "quantile":
             return cls(zeros, ones, knots=np.quantile(table, np.linspace(0, 1, _N_KNOTS), axis=0))
-        spread = _spread_or_one(table.std(axis=0, dtype=float), table)
-        standard = cls(table.mean(axis=0, dtype=float), spread)
-        if kind == "standard":
-            return standard
-        scaled = standard.transform(table).astype(float)
-        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
-        # Rotating back leaves each output closest to its own column, so it can still be explained.
-        return replace(standard, mixing=axes / np.sqrt(variances.clip(0) + _WHITENING_FLOOR) @ axes.T)
+        return cls(table.mean(axis=0, dtype=float), _spread_or_one(table.std(axis=0, dtype=float), table))
 
     def normalised(self, table: np.ndarray) -> Self:
         """This scaling, then centred and divided by the root of the table's mean variance."""
         scaled = self.transform(table)
-        centre = scaled.mean(axis=0, dtype=float) if self.mixing is None else 0.0
+        centre = scaled.mean(axis=0, dtype=float)
         size = float(np.sqrt(scaled.var(axis=0, dtype=float).mean())) or 1.0
         return replace(self, shift=self.shift + centre * self.scale, scale=self.scale * size)
 
@@ -60,12 +51,11 @@ class Scaler:
             if self.knots is not None:
                 rows = _along_knots(rows, self.knots, inverse=False)
             rows = ((rows - self.shift) / self.scale).clip(-_LARGEST, _LARGEST)
-            scaled[start : start + block_rows] = rows if self.mixing is None else rows @ self.mixing
+            scaled[start : start + block_rows] = rows
         return scaled
 
     def inverse(self, scaled: np.ndarray) -> np.ndarray:
-        rows = scaled if self.mixing is None else scaled @ np.linalg.inv(self.mixing)
-        rows = rows * self.scale + self.shift
+        rows = scaled * self.scale + self.shift
         return rows if self.knots is None else _along_knots(rows, self.knots, inverse=True)
 
 

@@ -116,7 +116,7 @@ def test_dependency_anomalies_keep_the_marginals_and_lose_the_dependence(correla
     assert (classes(skewed, "dependency", seed=1)[0] != normals).any()
 
 
-@given(st.sampled_from(["none", "standard", "minmax", "quantile", "whiten"]), st.integers(0, 99))
+@given(st.sampled_from(["none", "standard", "minmax", "quantile"]), st.integers(0, 99))
 def test_scalers_invert_also_outside_the_training_range_and_on_constant_columns(kind, seed):
     generator = np.random.default_rng(seed)
     train = np.column_stack([generator.normal(size=50), generator.integers(3, size=50), np.full(50, 0.1)])

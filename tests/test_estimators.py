@@ -93,7 +93,7 @@ def test_contributions_are_labelled_and_sum_to_the_score(model):
 
 def test_automcm_keeps_the_members_that_rank_best():
     members = AutoMCM(budget=0.005).fit(orders(60)).members_
-    assert members["kept"].sum() == 6
+    assert members["kept"].sum() == 5
     assert members.query("kept")["probe_auc"].min() >= members.query("not kept")["probe_auc"].max()
 
 

@@ -123,6 +123,7 @@ class Cluster:
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
             "RAY_health_check_period_ms": "1000",
+            "RAY_worker_niceness": "0",
             "PYTHONUNBUFFERED": "1",
         }
 

@@ -55,6 +55,8 @@ def ray_connection(address: str | None) -> Iterator[None]:
 def _private_settings() -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes 127.0.0.1 the node's address, on Linux too.
+        # At Ray's default of 15, any other busy program all but stops the training.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _session_token,
     }

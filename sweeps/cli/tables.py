@@ -1,5 +1,6 @@
 """`mcm fit` and `mcm score`."""
 
+import io
 import sys
 import tempfile
 from pathlib import Path
@@ -122,7 +123,7 @@ def score(
             write_csv(chunks, file)
         return
     # Held back until the last row is scored, so that a late error cannot leave a plausible half.
-    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
-        write_csv(chunks, held)
-        held.seek(0)
-        sys.stdout.buffer.writelines(held.buffer)
+    with tempfile.TemporaryFile() as held, io.TextIOWrapper(held, "utf-8", newline="") as text:
+        write_csv(chunks, text)
+        text.seek(0)
+        sys.stdout.buffer.writelines(held)

@@ -70,6 +70,7 @@ SAVED_FORMS = {
     "tabs.tsv": TABLE.to_csv(index=False, sep="\t"),
     "bom-crlf.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "blank-rows.csv": "\n" + CLEAN.replace("\nA-0003", "\n\n,,,,,,,\nA-0003") + "\n\n",
+    "spaces-only.csv": CLEAN.replace("\nA-0003", "\n   \nA-0003"),
     "title.csv": "Orders, May 2024\n\n" + CLEAN,
     "padded-title.csv": "Orders;;;;;;;\n;;;;;;;\n" + SEMICOLONS,
     "upper[1].CSV": TABLE.rename(columns=str.upper).to_csv(index=False),

@@ -1,6 +1,5 @@
 """Reads CSV, TSV, Parquet and Excel files in chunks. Cells of text files arrive as text."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -86,7 +85,7 @@ def _text(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
             with path.open(encoding=options.encoding) as source, copy.open("w", encoding="utf-8") as target:
                 for _ in range(options.skip_rows):
                     source.readline()
-                shutil.copyfileobj(source, target)
+                target.writelines("\n" if line.isspace() else line for line in source)
         except (UnicodeError, LookupError) as error:
             raise InputError(
                 f"{path} cannot be read as {options.encoding} text. "

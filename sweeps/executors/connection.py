@@ -58,11 +58,11 @@ def _private_settings() -> dict[str, str]:
         # At Ray's default of 15, any other busy program all but stops the training.
         "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": _session_token,
+        "RAY_AUTH_TOKEN": _private_token,
     }
 
 
-_session_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
+_private_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
 
 
 def _start_private(stack: ExitStack) -> None:

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 PROTOCOLS = ("released", "fair")
-ANOMALY_TYPES = ("local", "cluster", "dependency", "global")
 SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES = 5_000, 500
 
 Params = dict[str, Any]

@@ -97,7 +97,7 @@ class Runner:
             estimator = Estimator(self.methods, self.sources, device, TYPICAL_RATES[device])
             with self._progress(bool(self.pending(plan))) as bar:
                 while fits := self.pending(plan):
-                    self._train(fits, [fit for later in plan.later.values() for fit in later], estimator, bar)
+                    self._train(fits, plan.waiting, estimator, bar)
                     plan = planner.plan(self.results)
                     record.studies = plan.studies
                     self.store.write_run(record)
@@ -117,9 +117,8 @@ class Runner:
 
     def _fetch_datasets(self, plan: Plan) -> set[str]:
         """Get every file that training will need. Returns the datasets to go without."""
-        waiting = [fit for later in plan.later.values() for fit in later]
         problems: dict[str, list[str]] = {}
-        for name in dict.fromkeys(fit.split.dataset for fit in self.pending(plan) + waiting):
+        for name in dict.fromkeys(fit.split.dataset for fit in self.pending(plan) + plan.waiting):
             for file in needed_files(self.sources[name]):
                 try:
                     with self._console.status(f"Fetching {file.name}"):

@@ -18,5 +18,3 @@ class Executor(Protocol):
 
     def run(self, packs: "list[Pack]", load: LoadDataset, deliver: Deliver) -> None:
         """Train the packs. Fits of a pack whose worker keeps dying are never delivered."""
-
-    def close(self) -> None: ...

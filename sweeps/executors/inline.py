@@ -16,6 +16,3 @@ class InlineExecutor:
         for pack in sorted(packs, key=lambda pack: pack.dataset):
             for delivery in run_pack(pack, load_once(pack.dataset)):
                 deliver(delivery)
-
-    def close(self) -> None:
-        """It holds nothing."""

@@ -30,6 +30,10 @@ class Plan:
     fits: dict[str, Fit] = field(default_factory=dict)
     later: dict[str, list[Fit]] = field(default_factory=dict)  # By study: stand-ins for fits that must wait
 
+    @property
+    def waiting(self) -> list[Fit]:
+        return [fit for fits in self.later.values() for fit in fits]
+
 
 @cache
 def published_settings() -> dict[str, Params]:

@@ -38,6 +38,9 @@ class Trainer:
         self.network = network or Network.draw(recipe, seeds, [stacked[at] for at in positions], device)
         self.losses = torch.zeros(len(members), device=device)  # Of the latest step
         self.epochs_done = 0
+        # Reconstruction losses (P,): of the untrained members, then each epoch's mean.
+        self.history: list[Tensor] = []
+        self._epoch_total = torch.zeros(len(members), device=device)
 
         def per_member(values: Sequence[float]) -> Tensor:
             return torch.tensor(values, dtype=torch.float32, device=device)
@@ -65,8 +68,13 @@ class Trainer:
         step = self._step if self._graphed is None else partial(self._graphed, self._step)
         n_rows = self._tables.shape[1]
         for start in range(0, n_rows, self.recipe.batch_size):
-            step(min(self.recipe.batch_size, n_rows - start))
+            batch_rows = min(self.recipe.batch_size, n_rows - start)
+            step(batch_rows)
+            if not self.history:
+                self.history.append(self._epoch_total / batch_rows)
             yield
+        self.history.append(self._epoch_total / n_rows)
+        self._epoch_total.zero_()
         self._next_rows -= n_rows
         self._optimizer.rates *= self.recipe.lr_decay
         self.epochs_done += 1
@@ -98,6 +106,7 @@ class Trainer:
         losses = reconstruction + self._diversity_weights * diversity
         self._optimizer.step(torch.autograd.grad(losses.sum(), self._optimizer.weights))
         self.losses.copy_(losses.detach())
+        self._epoch_total.add_(reconstruction.detach(), alpha=batch_rows)
 
 
 def cpu_pack_size(recipe: Recipe, n_rows: int, n_features: int) -> int:

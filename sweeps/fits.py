@@ -66,6 +66,7 @@ class Setting:
     method: str
     params: Params
     identity: str
+    version: str
 
 
 @dataclass(frozen=True, eq=False)

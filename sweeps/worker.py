@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from mcm.hardware import device_name
-from mcm.probe import probe_auc
 from sweeps.data.sources import Dataset
 from sweeps.data.splits import Split, make_split
 from sweeps.fits import Fit, SkipError, canonical_json
 from sweeps.methods.base import Outcome, Task
+from sweeps.metrics import loss_curve, metrics
 from sweeps.planning.packing import Pack
 from sweeps.store.schema import MCM_COLUMNS, Delivery, SplitRows
 from sweeps.versions import versions
@@ -79,7 +78,6 @@ def isolating_faults(
     unfinished = dict.fromkeys(tasks)
     try:
         for outcome in train(tasks):
-            _check_scores(outcome)
             del unfinished[outcome.task]
             yield outcome.task.fit, outcome
         return
@@ -95,22 +93,13 @@ def isolating_faults(
             yield from isolating_faults(train, half)
 
 
-def _check_scores(outcome: Outcome) -> None:
-    for role, scores in outcome.scores.items():
-        n_rows = len(outcome.task.split.scored[role].labels)
-        if np.shape(scores) not in ((n_rows,), (n_rows, 1)):
-            raise ValueError(
-                "decision_function must give one score per row, "
-                f"but gave {np.shape(scores)} for {n_rows} rows"
-            )
-
-
 def fit_row(fit: Fit, **outcome: Any) -> dict[str, Any]:
     split = fit.split
     return {
         "key": fit.key,
         "dataset": split.dataset,
         "method": fit.setting.method,
+        "method_version": fit.setting.version,
         "protocol": split.protocol,
         "seed": split.seed,
         "train_contamination": split.train_contamination,
@@ -128,21 +117,6 @@ def fit_row(fit: Fit, **outcome: Any) -> dict[str, Any]:
     }
 
 
-def metrics(split: Split, scores: dict[str, np.ndarray]) -> dict[str, float]:
-    """The test metrics, and the selection criteria, which see no test row."""
-    labels = split.scored["test"].labels
-    found = {
-        "auc_roc": roc_auc_score(labels, scores["test"]),
-        "auc_pr": average_precision_score(labels, scores["test"]),
-    }
-    if "held-out" in scores:
-        normal, known = scores["held-out"], scores["validation"]
-        is_anomaly = np.repeat([0, 1], [len(normal), len(known)])
-        found["validation_auc_pr"] = average_precision_score(is_anomaly, np.concatenate([normal, known]))
-        found["probe_auc"] = probe_auc(normal, scores["probe"])
-    return found
-
-
 def _add_outcome(delivery: Delivery, outcome: Outcome, device: str) -> None:
     fit, split = outcome.task.fit, outcome.task.split
     cap = fit.params["max_train_rows"]
@@ -155,18 +129,18 @@ def _add_outcome(delivery: Delivery, outcome: Outcome, device: str) -> None:
         status="ok",
         note="; ".join(filter(None, notes)) or None,
         fit_seconds=outcome.seconds,
+        score_seconds=outcome.score_seconds,
         pack_size=outcome.pack_size,
         device=device,
         device_name=device_name(device),
     )
-    with np.errstate(over="ignore"):  # Metrics come from the stored fp32 values, so they can be recomputed.
-        scores = {
-            role: np.asarray(values, dtype=np.float32).ravel() for role, values in outcome.scores.items()
-        }
+    scores = outcome.scores
+    if outcome.losses is not None:
+        row |= loss_curve(outcome.losses)
     if not all(np.isfinite(values).all() for values in scores.values()):
         row |= {"status": "diverged", "error": "some scores are not finite"}
     elif scores:
-        row |= metrics(split, scores)
+        row |= metrics(split.scored["test"].labels, scores)
         delivery.scores[fit.key] = np.concatenate([scores[role] for role in split.scored])
     if outcome.artifact:
         delivery.artifacts[fit.key] = outcome.artifact

@@ -30,7 +30,6 @@ def test_a_run_prints_its_table_and_a_second_one_trains_nothing(mcm):
     assert "chosen on test labels" in out
     fits = pd.read_parquet("results/fits")
     assert len(fits) == 18
-    assert fits["pack_size"].min() > 1
     assert report_table("quickstart").loc["wbc", "AUC-PR"] == pytest.approx(
         fits.query("dataset == 'wbc'")["auc_pr"].max()
     )

@@ -38,9 +38,9 @@ def test_a_newer_format_is_refused(refused, folder):
     shutil.copytree(FIXTURES / "store-1", "results")
     path = next(Path("results", folder).iterdir())
     if folder == "runs":
-        path.write_text(json.dumps({"format_version": 2}))
+        path.write_text(json.dumps({"format_version": 99}))
     else:
-        pq.write_table(pq.read_table(path).replace_schema_metadata({"mcm_store_format": "2"}), path)
+        pq.write_table(pq.read_table(path).replace_schema_metadata({"mcm_store_format": "99"}), path)
     for command in ("status results", "report results", RUN):
         assert "Upgrade mcm-sweeps" in refused(command)
 

@@ -52,16 +52,30 @@ class Task:
             return rows
         return rows[np.sort(np.random.default_rng(self.fit.split.seed).permutation(len(rows))[:cap])]
 
-    def scores(self, scorer: Scorer) -> dict[str, np.ndarray]:
-        """By role. Test rows get a call of their own, since some detectors look at the whole batch."""
-        rows = {role: part.features for role, part in self.split.scored.items()}
-        scores: dict[str, np.ndarray] = {
-            role: scorer(rows[role]) for role in ("test", "validation") if role in rows
-        }
-        if "probe" in rows:
-            both = scorer(np.vstack([rows["held-out"], rows["probe"]]))
-            scores["held-out"], scores["probe"] = np.split(both, [len(rows["held-out"])])
-        return scores
+    def outcome(self, scorer: Scorer, fit_seconds: float) -> "Outcome":
+        """Score every role's rows.
+
+        Some detectors look at the whole batch. So test rows get a call of their own, and the rows that
+        selection compares with each other share one.
+        """
+        aside = {role: part.features for role, part in self.split.scored.items()}
+        started = time.perf_counter()
+        scores = {"test": _one_per_row(scorer, aside.pop("test"))}
+        score_seconds = time.perf_counter() - started
+        if aside:
+            ends = np.cumsum([len(rows) for rows in aside.values()])
+            together = _one_per_row(scorer, np.vstack(list(aside.values())))
+            scores |= zip(aside, np.split(together, ends[:-1]), strict=True)
+        return Outcome(self, scores, fit_seconds, score_seconds)
+
+
+def _one_per_row(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
+    scores = np.asarray(scorer(rows), dtype=float)
+    if scores.shape not in ((len(rows),), (len(rows), 1)):
+        raise ValueError(
+            f"decision_function must give one score per row, but gave {scores.shape} for {len(rows)} rows"
+        )
+    return scores.ravel()
 
 
 @dataclass
@@ -69,7 +83,9 @@ class Outcome:
     task: Task
     scores: dict[str, np.ndarray]
     seconds: float
-    pack_size: int = 1
+    score_seconds: float | None = None  # For the test rows
+    pack_size: int = 1  # The members that were stacked with it
+    losses: np.ndarray | None = None  # Before training, then of each epoch
     note: str | None = None  # A cap that took effect
     artifact: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -106,7 +122,7 @@ class Method(ABC):
             name for name, rule in self.parameters.items() if rule.extension and params[name] == rule.default
         ]
         hashed = {name: value for name, value in params.items() if name not in idle}
-        return Setting(self.name, params, canonical_json([self.name, self.version, hashed]))
+        return Setting(self.name, params, canonical_json([self.name, self.version, hashed]), self.version)
 
     def stack_key(self, fit: Fit) -> Hashable:
         """Fits on one dataset with the same value go into the same packs."""
@@ -155,11 +171,12 @@ class SingleMethod(Method):
                 started = time.perf_counter()
                 scorer, note = self.fit(scaler.transform(rows), task.fit.params, seed, device)
                 seconds = elapsed(started, device)
-                scores = task.scores(lambda scored: scorer(scaler.transform(scored)))
+                outcome = task.outcome(lambda scored: scorer(scaler.transform(scored)), seconds)
             finally:
                 random.setstate(states[0])
                 np.random.set_state(states[1])
-        return Outcome(task, scores, seconds, note=note)
+        outcome.note = note
+        return outcome
 
 
 def elapsed(started: float, device: str) -> float:

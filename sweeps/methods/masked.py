@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from mcm import auto
 from mcm.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
@@ -93,7 +94,7 @@ class MaskedCellModelling(Method):
             if device == "cpu":
                 size = min(size, cpu_pack_size(recipe, n_rows, n_features))
             for start in range(0, len(pack), size):
-                yield from _train_stack(recipe, pack[start : start + size], data, device, len(pack))
+                yield from _train_stack(recipe, pack[start : start + size], data, device)
 
 
 def _train_stack(
@@ -101,7 +102,6 @@ def _train_stack(
     runs: list[list[Task]],
     data: dict[Hashable, tuple[Scaler, np.ndarray]],
     device: str,
-    pack_size: int,
 ) -> Iterator[Outcome]:
     """Train one member per run, and score it at each epoch that one of the run's tasks asks for."""
     data_keys = list(data)
@@ -114,11 +114,13 @@ def _train_stack(
     for epoch in sorted({task.fit.params["epochs"] for run in runs for task in run}):
         network = trainer.train_to(epoch)
         seconds += elapsed(started, device)
+        losses = torch.stack(trainer.history, dim=1).cpu().numpy()  # (members, 1 + epochs)
         for index, run in enumerate(runs):
             for task in run:
                 if task.fit.params["epochs"] == epoch:
                     model = Ensemble([Part(data[_data_key(task.fit)][0], network.member(index))])
-                    outcome = Outcome(task, task.scores(model.score), seconds / len(runs), pack_size)
+                    outcome = task.outcome(model.score, seconds / len(runs))
+                    outcome.pack_size, outcome.losses = len(runs), losses[index]
                     if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
                         outcome.artifact = interpret(model, task.split, outcome.scores["test"])
                     yield outcome
@@ -154,4 +156,4 @@ class AutoMaskedCellModelling(Method):
             precision=params["precision"],
         )
         seconds = elapsed(started, device)
-        return Outcome(task, task.scores(lambda scored: ensemble.score(scale(scored))), seconds)
+        return task.outcome(lambda scored: ensemble.score(scale(scored)), seconds)

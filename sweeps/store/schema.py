@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = b"mcm_store_format"
 _METADATA = {VERSION_KEY: str(FORMAT_VERSION).encode()}
 
@@ -51,10 +51,18 @@ FITS = pa.schema(
         "device_name": pa.string(),
         "versions": pa.string(),
         "finished_at": pa.timestamp("us", tz="UTC"),
+        # Since format 2; empty in older parts.
+        "f1": pa.float64(),
+        "score_seconds": pa.float64(),
+        "method_version": pa.string(),
+        "traceback": pa.string(),
+        "loss_epochs": pa.list_(pa.int32()),
+        "losses": pa.list_(pa.float32()),
+        "shipped": pa.bool_(),
     },
     metadata=_METADATA,
 )
-SCORES = pa.schema({"key": pa.string(), "scores": pa.large_list(pa.float32())}, metadata=_METADATA)
+SCORES = pa.schema({"key": pa.string(), "scores": pa.large_list(pa.float64())}, metadata=_METADATA)
 ARTIFACTS = pa.schema(
     {
         "key": pa.string(),

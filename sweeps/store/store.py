@@ -72,7 +72,10 @@ class Store:
             for name, t in zip(names, tables, strict=True)
             if t is not None and _stem(name) not in lost
         }
-        fits = pa.concat_tables([schema.FITS.empty_table(), *sound.values()]).to_pandas()
+        # Parts of format 1 lack the later columns.
+        fits = pa.concat_tables([schema.FITS.empty_table(), *sound.values()], promote_options="default")
+        fits = fits.to_pandas()
+        fits["shipped"] = fits["shipped"].fillna(False).astype(bool)
         fits["part"] = np.repeat(
             np.array(list(sound), dtype=object), [len(table) for table in sound.values()]
         )

@@ -1,0 +1,43 @@
+"""The numbers that are stored about a fit's scores and its training."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from mcm.probe import probe_auc
+
+_CURVE_POINTS = 24
+
+
+def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str, float]:
+    """The test metrics, and the selection criteria, which see no test row."""
+    found = {
+        "auc_roc": roc_auc_score(test_labels, scores["test"]),
+        "auc_pr": average_precision_score(test_labels, scores["test"]),
+        "f1": f1_at_n(test_labels, scores["test"]),
+    }
+    if "held-out" in scores:
+        normal, known = scores["held-out"], scores["validation"]
+        is_anomaly = np.repeat([0, 1], [len(normal), len(known)])
+        found["validation_auc_pr"] = average_precision_score(is_anomaly, np.concatenate([normal, known]))
+        found["probe_auc"] = probe_auc(normal, scores["probe"])
+    return found
+
+
+def f1_at_n(labels: np.ndarray, scores: np.ndarray) -> float:
+    """F1 when as many rows are flagged as there are anomalies, which makes it precision@n too.
+
+    Rows that tie at the threshold share the remaining flags. Breaking ties by position would flatter
+    or punish a method, since anomalies come last among the test rows.
+    """
+    n_anomalies = int(labels.sum())
+    threshold = np.sort(scores)[-n_anomalies]
+    above, tied = scores > threshold, scores == threshold
+    return float((labels[above].sum() + (n_anomalies - above.sum()) * labels[tied].mean()) / n_anomalies)
+
+
+def loss_curve(losses: np.ndarray) -> dict[str, Any]:
+    """A few points of the curve, densest at the start, where a fit blows up. Epoch 0 is untrained."""
+    epochs = np.unique(np.geomspace(1, len(losses), _CURVE_POINTS).round().astype(int)) - 1
+    return {"loss_epochs": epochs.tolist(), "losses": [float(f"{loss:.3g}") for loss in losses[epochs]]}

@@ -10,9 +10,9 @@ import torch
 from common import random_table
 from plain_loop import train_plain
 
-from mcm.config import Member, Recipe
 from mcm.hardware import device_name, has_bf16, resolve_device
 from mcm.memory import flops_per_row
+from mcm.model.config import Member, Recipe
 from mcm.training import Trainer, cpu_pack_size
 
 

@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from mcm.config import PARAMETERS, Member, Recipe
 from mcm.ensemble import TINY_SCORE, Ensemble, Part
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from mcm.memory import require_memory, training_bytes
+from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.parameters import Parameter, positive
 from mcm.probe import probe_auc, probe_rows
 from mcm.scaling import Scaler

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcm.hardware import denormals_flushed
-from mcm.network import Network
+from mcm.model.network import Network
 from mcm.scaling import Scaler
 
 _BLOCK_CELLS = 2**20

@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from mcm.config import LEARNED_MASKINGS, Recipe
 from mcm.errors import InputError
-from mcm.network import layer_widths
+from mcm.model.config import LEARNED_MASKINGS, Recipe
+from mcm.model.network import layer_widths
 
 _BYTES_PER_WEIGHT = 4 * 5  # Weight, gradient, Adam's two moments, and a temporary
 GIB = 2**30

@@ -11,11 +11,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from mcm.config import Recipe
 from mcm.ensemble import Ensemble, Part
 from mcm.errors import InputError
 from mcm.files import replacing
-from mcm.network import Network
+from mcm.model.config import Recipe
+from mcm.model.network import Network
 from mcm.scaling import Scaler
 
 FORMAT_VERSION = 1

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcm.autoencoder import CPU_BLOCK_CELLS
-from mcm.config import Member, Recipe
 from mcm.graphs import GraphedStep
 from mcm.hardware import denormals_flushed
-from mcm.masking import Randomness
-from mcm.network import Network
+from mcm.model.autoencoder import CPU_BLOCK_CELLS
+from mcm.model.config import Member, Recipe
+from mcm.model.masking import Randomness
+from mcm.model.network import Network
 from mcm.noise import NoisePool
 from mcm.optim import StackedAdam
 

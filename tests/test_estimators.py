@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from mcm import MCM, AutoMCM, InputError
-from mcm.config import PARAMETERS
+from mcm.model.config import PARAMETERS
 
 ROWS = np.random.default_rng(0).normal(size=(60, 4))
 

@@ -13,7 +13,7 @@ from helpers import TINY, TINY_FLAGS, free_port, report_table, run_inline, write
 from sklearn.metrics import average_precision_score
 
 import sweeps
-from mcm.config import DIVERSITIES, MASKINGS, STRUCTURES
+from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES
 from mcm.training import Trainer
 from sweeps import worker
 from sweeps.data.sources import catalogue

@@ -11,9 +11,9 @@ from helpers import FIXTURES
 from plain_loop import train_plain
 from torch.nn import functional
 
-from mcm import autoencoder
-from mcm.config import DIVERSITIES, MASKINGS, STRUCTURES, Member, Recipe
-from mcm.network import Network
+from mcm.model import autoencoder
+from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES, Member, Recipe
+from mcm.model.network import Network
 from mcm.noise import NoisePool
 from mcm.training import Trainer
 

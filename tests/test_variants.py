@@ -9,11 +9,11 @@ import torch
 from scipy.special import expit
 from scipy.stats import entropy
 
-from mcm.config import DIVERSITIES, MASKINGS, Recipe
-from mcm.diversity import DIVERSITY_LOSSES
 from mcm.explain import degeneration
-from mcm.masking import MASKING_CLASSES, Randomness
-from mcm.network import Network
+from mcm.model.config import DIVERSITIES, MASKINGS, Recipe
+from mcm.model.diversity import DIVERSITY_LOSSES
+from mcm.model.masking import MASKING_CLASSES, Randomness
+from mcm.model.network import Network
 
 TRAIN = torch.randn(30, 5, generator=torch.Generator().manual_seed(0))
 ROW = np.array([0.5, -1.0, 2.0, 0.3, -0.7], dtype=np.float32)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from mcm import auto
-from mcm.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
 from mcm.ensemble import Ensemble, Part
 from mcm.hardware import free_bytes
 from mcm.memory import flops_per_row, mask_weights, require_memory, training_bytes
+from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
 from mcm.parameters import Choice
 from mcm.scaling import Scaler
 from mcm.training import Trainer, cpu_pack_size

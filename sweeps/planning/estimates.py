@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcm.config import Member, Recipe
 from mcm.memory import flops_per_row
+from mcm.model.config import Member, Recipe
 from mcm.training import Trainer
 from sweeps.data.sources import Source
 from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mcm import autoencoder
-from mcm.config import Recipe
-from mcm.diversity import DIVERSITY_LOSSES
-from mcm.masking import MASKING_CLASSES, Masking, Randomness, Views, linear_weight
+from mcm.model import autoencoder
+from mcm.model.config import Recipe
+from mcm.model.diversity import DIVERSITY_LOSSES
+from mcm.model.masking import MASKING_CLASSES, Masking, Randomness, Views, linear_weight
 
 _GPU_SCORING_CELLS = 2**26
 

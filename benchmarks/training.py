@@ -11,9 +11,9 @@ from common import random_table
 from plain_loop import train_plain
 
 from mcm.hardware import device_name, has_bf16, resolve_device
-from mcm.memory import flops_per_row
 from mcm.model.config import Member, Recipe
-from mcm.training import Trainer, cpu_pack_size
+from mcm.training.memory import flops_per_row
+from mcm.training.trainer import Trainer, cpu_pack_size
 
 
 def seconds(work: Callable[[], object], device: str) -> float:

@@ -10,12 +10,12 @@ import numpy as np
 from mcm.ensemble import TINY_SCORE, Ensemble, Part
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
-from mcm.memory import require_memory, training_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.parameters import Parameter, positive
 from mcm.probe import probe_auc, probe_rows
 from mcm.scaling import Scaler
-from mcm.training import Trainer, cpu_pack_size
+from mcm.training.memory import require_memory, training_bytes
+from mcm.training.trainer import Trainer, cpu_pack_size
 
 SCALINGS = ("none", "standard", "minmax")
 NOISE_LEVELS = (0.25, 0.5, 1.0)

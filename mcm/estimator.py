@@ -10,10 +10,10 @@ from mcm.auto import AUTO_PARAMETERS, train_auto
 from mcm.detector import Detector, OnProgress
 from mcm.ensemble import Ensemble, Part
 from mcm.hardware import free_bytes
-from mcm.memory import require_memory
 from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.scaling import Scaler
-from mcm.training import Trainer
+from mcm.training.memory import require_memory
+from mcm.training.trainer import Trainer
 
 
 class MCM(Detector):

@@ -14,7 +14,7 @@ from sklearn.metrics import average_precision_score
 
 import sweeps
 from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES
-from mcm.training import Trainer
+from mcm.training.trainer import Trainer
 from sweeps import worker
 from sweeps.data.sources import catalogue
 from sweeps.measures import latency

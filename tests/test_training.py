@@ -14,8 +14,8 @@ from torch.nn import functional
 from mcm.model import autoencoder
 from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES, Member, Recipe
 from mcm.model.network import Network
-from mcm.noise import NoisePool
-from mcm.training import Trainer
+from mcm.training.noise import NoisePool
+from mcm.training.trainer import Trainer
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 SMALL = Recipe(n_masks=3, hidden=16, latent=8, batch_size=16)
@@ -148,7 +148,10 @@ def test_noise_is_fresh_each_step():
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("mcm.training", "pyod pydantic ray pandas sklearn"), ("sweeps.cli", "torch numpy pandas ray pydantic")],
+    [
+        ("mcm.training.trainer", "pyod pydantic ray pandas sklearn"),
+        ("sweeps.cli", "torch numpy pandas ray pydantic"),
+    ],
 )
 def test_light_imports_stay_light(module, absent):
     listing = subprocess.check_output(

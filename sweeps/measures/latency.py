@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from mcm.hardware import free_bytes
-from mcm.memory import GIB, training_bytes
 from mcm.model.config import Member, Recipe
-from mcm.training import Trainer
+from mcm.training.memory import GIB, training_bytes
+from mcm.training.trainer import Trainer
 from sweeps.fits import SkipError
 from sweeps.methods.base import Outcome, Task, elapsed
 

@@ -11,11 +11,11 @@ import torch
 from mcm import auto
 from mcm.ensemble import Ensemble, Part
 from mcm.hardware import free_bytes
-from mcm.memory import flops_per_row, mask_weights, require_memory, training_bytes
 from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
 from mcm.parameters import Choice
 from mcm.scaling import Scaler
-from mcm.training import Trainer, cpu_pack_size
+from mcm.training.memory import flops_per_row, mask_weights, require_memory, training_bytes
+from mcm.training.trainer import Trainer, cpu_pack_size
 from sweeps.fits import Fit, Params
 from sweeps.measures.interpretability import interpret
 from sweeps.measures.latency import TIMED_STEPS, measure_latency

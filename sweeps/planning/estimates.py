@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcm.memory import flops_per_row
 from mcm.model.config import Member, Recipe
-from mcm.training import Trainer
+from mcm.training.memory import flops_per_row
+from mcm.training.trainer import Trainer
 from sweeps.data.sources import Source
 from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
 from sweeps.methods.base import Cost, Method, Shape, elapsed

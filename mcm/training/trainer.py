@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcm.graphs import GraphedStep
 from mcm.hardware import denormals_flushed
 from mcm.model.autoencoder import CPU_BLOCK_CELLS
 from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
-from mcm.noise import NoisePool
-from mcm.optim import StackedAdam
+from mcm.training.graphs import GraphedStep
+from mcm.training.noise import NoisePool
+from mcm.training.optimiser import StackedAdam
 
 _NOISE_SPREAD = 0.8  # The standard deviation of the logarithm of a row's noise strength
 

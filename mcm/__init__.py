@@ -3,16 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mcm import pickle_names
 from mcm.errors import InputError
 
 if TYPE_CHECKING:
-    from mcm.estimator import MCM, AutoMCM
-    from mcm.explain import Explanation
+    from mcm.detectors.estimators import MCM, AutoMCM
+    from mcm.detectors.explanations import Explanation
 
 __version__ = "0.1.0"
 __all__ = ["MCM", "AutoMCM", "Explanation", "InputError"]
 
-_HOMES = {"MCM": "mcm.estimator", "AutoMCM": "mcm.estimator", "Explanation": "mcm.explain"}
+_HOMES = {
+    "MCM": "mcm.detectors.estimators",
+    "AutoMCM": "mcm.detectors.estimators",
+    "Explanation": "mcm.detectors.explanations",
+}
+pickle_names.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from mcm.probe import probe_auc
+from mcm.detectors.probe import probe_auc
 
 _CURVE_POINTS = 24
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp, spearmanr
 
 from mcm import InputError
-from mcm.scaling import Scaler
+from mcm.detectors.scaling import Scaler
 from sweeps.data.download import fetch
 from sweeps.data.files import _read_arrays, load_dataset
 from sweeps.data.sources import Dataset, RemoteFile, catalogue

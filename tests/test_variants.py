@@ -9,7 +9,7 @@ import torch
 from scipy.special import expit
 from scipy.stats import entropy
 
-from mcm.explain import degeneration
+from mcm.detectors.explanations import degeneration
 from mcm.model.config import DIVERSITIES, MASKINGS, Recipe
 from mcm.model.diversity import DIVERSITY_LOSSES
 from mcm.model.masking import MASKING_CLASSES, Randomness

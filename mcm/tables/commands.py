@@ -8,7 +8,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from mcm.detector import Detector
+from mcm.detectors.base import Detector
 from mcm.errors import InputError
 from mcm.files import csv_text
 from mcm.tables.cells import (

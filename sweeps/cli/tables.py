@@ -67,7 +67,7 @@ def fit(
     reading = TableOptions(
         sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),)
     )
-    from mcm.estimator import MCM, AutoMCM
+    from mcm.detectors.estimators import MCM, AutoMCM
     from mcm.tables.commands import fit_file
 
     model = AutoMCM(budget=budget) if method == "mcm-auto" else MCM()
@@ -114,7 +114,7 @@ def score(
                 f"Scores are written as CSV, not as {output.suffix}. Try -o {output.with_suffix('.csv')}."
             )
     reading = TableOptions(sep, decimal, encoding, skip_rows, date_format)
-    from mcm.estimator import AutoMCM
+    from mcm.detectors.estimators import AutoMCM
     from mcm.tables.commands import score_file, write_csv
 
     chunks = score_file(AutoMCM.load(model, device), table, reading, id_column=id_column, explain=explain)

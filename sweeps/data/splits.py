@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mcm.probe import probe_rows
+from mcm.detectors.probe import probe_rows
 from mcm.tables.encoding import TableEncoder
 from sweeps.data.sources import Dataset
 from sweeps.data.synthetic import synthesise

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcm.ensemble import Ensemble
-from mcm.explain import degeneration, shares
+from mcm.detectors.ensemble import Ensemble
+from mcm.detectors.explanations import degeneration, shares
 
 if TYPE_CHECKING:
     from sweeps.data.splits import Split

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
+from mcm.detectors.scaling import Scaler
 from mcm.errors import unknown_name
 from mcm.model.config import SCALINGS
 from mcm.parameters import Choice, Number, Parameter
-from mcm.scaling import Scaler
 from sweeps.fits import Fit, Params, Setting, canonical_json
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mcm import auto
-from mcm.ensemble import Ensemble, Part
+from mcm.detectors import auto
+from mcm.detectors.ensemble import Ensemble, NetworkScorer
+from mcm.detectors.scaling import Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
 from mcm.parameters import Choice
-from mcm.scaling import Scaler
 from mcm.training.memory import flops_per_row, mask_weights, require_memory, training_bytes
 from mcm.training.trainer import Trainer, cpu_pack_size
 from sweeps.fits import Fit, Params
@@ -118,7 +118,7 @@ def _train_stack(
         for index, run in enumerate(runs):
             for task in run:
                 if task.fit.params["epochs"] == epoch:
-                    model = Ensemble([Part(data[_data_key(task.fit)][0], network.member(index))])
+                    model = Ensemble([NetworkScorer(data[_data_key(task.fit)][0], network.member(index))])
                     outcome = task.outcome(model.score, seconds / len(runs))
                     outcome.pack_size, outcome.losses = len(runs), losses[index]
                     if task.fit.measure and np.isfinite(outcome.scores["test"]).all():

@@ -7,13 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from mcm.ensemble import TINY_SCORE, Ensemble, Part
+from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
+from mcm.detectors.probe import probe_auc, probe_rows
+from mcm.detectors.scaling import Scaler
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.parameters import Parameter, positive
-from mcm.probe import probe_auc, probe_rows
-from mcm.scaling import Scaler
 from mcm.training.memory import require_memory, training_bytes
 from mcm.training.trainer import Trainer, cpu_pack_size
 
@@ -101,7 +101,7 @@ def train_auto(
         for epoch in range(1, recipe.epochs + 1):
             trainer.train_to(epoch)
             on_progress((start + len(stack) * epoch / recipe.epochs) / len(members))
-        parts += [Part(scalers[m.table], trainer.network.member(at)) for at, m in enumerate(stack)]
+        parts += [NetworkScorer(scalers[m.table], trainer.network.member(at)) for at, m in enumerate(stack)]
         del trainer  # Before the next one takes its memory
 
     merits = _calibrate(parts, held_out, probe_rows(held_out, generator))
@@ -116,7 +116,7 @@ def train_auto(
     return Ensemble([parts[index] for index in kept]), rankings
 
 
-def _calibrate(parts: list[Part], held_out: np.ndarray, probes: np.ndarray) -> np.ndarray:
+def _calibrate(parts: list[NetworkScorer], held_out: np.ndarray, probes: np.ndarray) -> np.ndarray:
     """Set each member's typical score, and return its probe AUC (NaN if it diverged)."""
     merits = np.full(len(parts), np.nan)
     for index, part in enumerate(parts):

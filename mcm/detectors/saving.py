@@ -11,12 +11,12 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from mcm.ensemble import Ensemble, Part
+from mcm.detectors.ensemble import Ensemble, NetworkScorer
+from mcm.detectors.scaling import Scaler
 from mcm.errors import InputError
 from mcm.files import replacing
 from mcm.model.config import Recipe
 from mcm.model.network import Network
-from mcm.scaling import Scaler
 
 FORMAT_VERSION = 1
 
@@ -87,5 +87,5 @@ def read_model(path: Path) -> SavedModel:
             [*map(torch.tensor, group(f"{index}.{kind}.").values())] for kind in ("mask", "layer")
         )
         network = Network(Recipe(**part["recipe"]), masks, layers)
-        parts.append(Part(Scaler(**group(f"{index}.scaler.")), network, part["typical_score"]))
+        parts.append(NetworkScorer(Scaler(**group(f"{index}.scaler.")), network, part["typical_score"]))
     return SavedModel(facts, Ensemble(parts), arrays["training_scores"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mcm.ensemble import TINY_SCORE, Ensemble, Part
+from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
 from mcm.hardware import denormals_flushed
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Shares(NamedTuple):
     expected: np.ndarray  # (B, D)
 
 
-def _part_shares(part: Part, rows: np.ndarray) -> Shares:
+def _part_shares(part: NetworkScorer, rows: np.ndarray) -> Shares:
     scaled = part.scaler.transform(rows)
     blocks = []
     for block in part.network.blocks(len(rows)):

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcm.detectors.scaling import Scaler
 from mcm.hardware import denormals_flushed
 from mcm.model.network import Network
-from mcm.scaling import Scaler
 
 _BLOCK_CELLS = 2**20
 TINY_SCORE = 1e-12
 
 
 @dataclass
-class Part:
+class NetworkScorer:
     scaler: Scaler
     network: Network  # A stack of one
     typical_score: float = 1.0  # Of normal rows; puts members on one scale
@@ -24,7 +24,7 @@ class Part:
 
 @dataclass
 class Ensemble:
-    parts: list[Part]
+    parts: list[NetworkScorer]
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         """The geometric mean of the members' scores: (B, D) -> (B,). Rows stream through in blocks."""
@@ -38,4 +38,6 @@ class Ensemble:
         return scores
 
     def to(self, device: str) -> "Ensemble":
-        return Ensemble([Part(p.scaler, p.network.member(0, device), p.typical_score) for p in self.parts])
+        return Ensemble(
+            [NetworkScorer(p.scaler, p.network.member(0, device), p.typical_score) for p in self.parts]
+        )

@@ -20,12 +20,12 @@ from rich.progress import Progress
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mcm.ensemble import Ensemble
+from mcm.detectors.ensemble import Ensemble
+from mcm.detectors.explanations import Explanation, shares
+from mcm.detectors.saving import SavedModel, read_model, write_model
 from mcm.errors import InputError
-from mcm.explain import Explanation, shares
 from mcm.hardware import resolve_device, resolve_precision
 from mcm.parameters import Number, Parameter, positive
-from mcm.persistence import SavedModel, read_model, write_model
 from mcm.tables.encoding import Column, TableEncoder
 
 CONTAMINATION = positive(0.1, high=0.5)
@@ -128,7 +128,7 @@ class Detector(BaseDetector):
         if isinstance(params["random_state"], np.random.RandomState):
             params["random_state"] = None
         facts = {
-            "class": next(c.__name__ for c in type(self).__mro__ if c.__module__ == "mcm.estimator"),
+            "class": next(c.__name__ for c in type(self).__mro__ if Detector in c.__bases__),
             "params": params | {"device": "auto"},
             "threshold": float(self.threshold_),
             "n_features": self.n_features_in_,
@@ -140,11 +140,11 @@ class Detector(BaseDetector):
     @classmethod
     def load(cls, path: str | PathLike[str], device: str = "auto") -> "Detector":
         """Open a saved model, as the class that saved it, on any device."""
-        from mcm import estimator  # Which imports this module
-
         saved = read_model(Path(path))
         facts = saved.facts
-        model = getattr(estimator, facts["class"])(**facts["params"] | {"device": device})
+        model = {kind.__name__: kind for kind in Detector.__subclasses__()}[facts["class"]](
+            **facts["params"] | {"device": device}
+        )
         encoder = facts["columns"] and TableEncoder([Column(**column) for column in facts["columns"]])
         model._adopt(saved.ensemble.to(resolve_device(device)), encoder, saved.training_scores)
         model.threshold_, model.n_features_in_ = facts["threshold"], facts["n_features"]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcm.auto import AUTO_PARAMETERS, train_auto
-from mcm.detector import Detector, OnProgress
-from mcm.ensemble import Ensemble, Part
+from mcm.detectors.auto import AUTO_PARAMETERS, train_auto
+from mcm.detectors.base import Detector, OnProgress
+from mcm.detectors.ensemble import Ensemble, NetworkScorer
+from mcm.detectors.scaling import Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
-from mcm.scaling import Scaler
 from mcm.training.memory import require_memory
 from mcm.training.trainer import Trainer
 
@@ -85,7 +85,7 @@ class MCM(Detector):
         for epoch in range(1, recipe.epochs + 1):
             trainer.train_to(epoch)
             on_progress(epoch / recipe.epochs)
-        return Ensemble([Part(scaler, trainer.network.member(0))])
+        return Ensemble([NetworkScorer(scaler, trainer.network.member(0))])
 
 
 class AutoMCM(Detector):

@@ -1,0 +1,1 @@
+"""Fitted detectors: the PyOD classes, their members, explanations and files."""

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from mcm import MCM, InputError
 from mcm.tables import reading
-from mcm.tables.cells import parse_numbers
 from mcm.tables.options import TableOptions
+from mcm.tables.parsing import parse_numbers
 
 FIT = f"fit -m mcm {TINY_FLAGS} -o m.mcm"
 TABLE = orders(40)

@@ -14,9 +14,9 @@ from safetensors.numpy import save
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.scaling import Scaler
 from mcm.errors import InputError
-from mcm.files import replacing
 from mcm.model.config import Recipe
 from mcm.model.network import Network
+from mcm.writing import replacing
 
 FORMAT_VERSION = 1
 

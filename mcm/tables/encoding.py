@@ -10,8 +10,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from mcm.errors import InputError
-from mcm.tables.cells import Kind, infer_kinds, name_key, parse_table
 from mcm.tables.options import TableOptions
+from mcm.tables.parsing import Kind, infer_kinds, name_key, parse_table
 
 MAX_CATEGORIES = 30
 # A category that training never saw lands on a feature that was constant, which no scaling

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
 from mcm.errors import InputError
-from mcm.tables.cells import looks_numeric, name_key
 from mcm.tables.options import TABLE_SUFFIXES, TableOptions
+from mcm.tables.parsing import looks_numeric, name_key
 
 CHUNK_ROWS = 50_000
 _HEADER_SEARCH_ROWS = 50

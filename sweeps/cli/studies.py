@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from mcm.errors import unknown_name
 from mcm.tables.options import TableOptions
-from sweeps.cli import options
+from sweeps.cli import flags
 
 INTERRUPTED = 130
 
@@ -46,7 +46,7 @@ def run(
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
     ] = False,
-    device: options.Device = "auto",
+    device: flags.Device = "auto",
     address: Annotated[str | None, Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")] = None,
     executor: Annotated[
         str, Option(metavar="ray|inline", help="Inline trains in this process, without Ray.")
@@ -57,13 +57,13 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the fits and the time, and train nothing.")
     ] = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
-    skip_rows: options.SkipRows = 0,
-    date_format: options.DateFormat = None,
-    categorical: options.Categorical = None,
-    ignore: options.Ignore = None,
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = "utf-8",
+    skip_rows: flags.SkipRows = 0,
+    date_format: flags.DateFormat = None,
+    categorical: flags.Categorical = None,
+    ignore: flags.Ignore = None,
 ) -> None:
     """Train a study's missing fits, then report. Run it again to resume."""
     command = shlex.join(["mcm", *sys.argv[1:]])
@@ -75,8 +75,8 @@ def run(
             studies,
             datasets=dataset or [],
             methods=method or [],
-            seeds=options.parse_seeds(seeds),
-            overrides=options.parse_overrides(overrides or []),
+            seeds=flags.parse_seeds(seeds),
+            overrides=flags.parse_overrides(overrides or []),
             protocol=protocol,
             select=select,
             published_settings=published_settings,

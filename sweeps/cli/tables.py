@@ -9,9 +9,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mcm.errors import InputError, unknown_name
-from mcm.files import replacing
 from mcm.tables.options import TABLE_SUFFIXES, TableOptions
-from sweeps.cli import options
+from mcm.writing import replacing
+from sweeps.cli import flags
 
 Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")]
 Identifier = Annotated[
@@ -47,14 +47,14 @@ def fit(
         float, Option(help="The share of the training rows that the threshold flags.")
     ] = 0.01,
     seed: Annotated[int, Option(help="Seeds every random choice.")] = 42,
-    device: options.Device = "auto",
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
-    skip_rows: options.SkipRows = 0,
-    date_format: options.DateFormat = None,
-    categorical: options.Categorical = None,
-    ignore: options.Ignore = None,
+    device: flags.Device = "auto",
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = "utf-8",
+    skip_rows: flags.SkipRows = 0,
+    date_format: flags.DateFormat = None,
+    categorical: flags.Categorical = None,
+    ignore: flags.Ignore = None,
 ) -> None:
     """Learn what is normal from a table of mostly normal rows."""
     _check_output(output, table)
@@ -68,11 +68,11 @@ def fit(
         sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),)
     )
     from mcm.detectors.estimators import MCM, AutoMCM
-    from mcm.tables.commands import fit_file
+    from mcm.table_commands import fit_file
 
     model = AutoMCM(budget=budget) if method == "mcm-auto" else MCM()
     model.set_params(contamination=contamination, random_state=seed, device=device)
-    for key, values in options.parse_overrides(overrides or []).items():
+    for key, values in flags.parse_overrides(overrides or []).items():
         if key not in model.get_params():
             raise unknown_name(f"{method} parameter", key, model.get_params())
         if len(values) != 1:
@@ -99,12 +99,12 @@ def score(
         int, Option(metavar="N", min=0, help="Add the N columns that contribute most to each score.")
     ] = 0,
     id_column: Identifier = None,
-    device: options.Device = "auto",
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8",
-    skip_rows: options.SkipRows = 0,
-    date_format: options.DateFormat = None,
+    device: flags.Device = "auto",
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = "utf-8",
+    skip_rows: flags.SkipRows = 0,
+    date_format: flags.DateFormat = None,
 ) -> None:
     """Score each row of a table, and flag the anomalies."""
     if output is not None:
@@ -115,7 +115,7 @@ def score(
             )
     reading = TableOptions(sep, decimal, encoding, skip_rows, date_format)
     from mcm.detectors.estimators import AutoMCM
-    from mcm.tables.commands import score_file, write_csv
+    from mcm.table_commands import score_file, write_csv
 
     chunks = score_file(AutoMCM.load(model, device), table, reading, id_column=id_column, explain=explain)
     if output is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pooch
 
 from mcm.errors import InputError
-from mcm.files import replacing
+from mcm.writing import replacing
 from sweeps.data.sources import RemoteFile, Source
 
 BUILT_FROM_SKLEARN = ("wine", "wbc")

@@ -11,8 +11,8 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import minmax_scale
 
 from mcm.errors import InputError
-from mcm.tables.cells import find_column, infer_kinds, parse_labels, parse_table
 from mcm.tables.options import TableOptions
+from mcm.tables.parsing import find_column, infer_kinds, parse_labels, parse_table
 from mcm.tables.reading import read_table
 from sweeps.data import sources
 from sweeps.data.sources import Dataset, Source

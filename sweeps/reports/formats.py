@@ -5,7 +5,7 @@ import io
 import math
 import re
 
-from mcm.files import csv_text
+from mcm.writing import csv_text
 from sweeps.reports.table import Row, Table, Value
 
 _LATEX = str.maketrans(

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from mcm.errors import InputError
-from mcm.files import replacing
+from mcm.writing import replacing
 
 
 class Location:

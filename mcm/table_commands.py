@@ -10,8 +10,8 @@ import pandas as pd
 
 from mcm.detectors.base import Detector
 from mcm.errors import InputError
-from mcm.files import csv_text
-from mcm.tables.cells import (
+from mcm.tables.options import TableOptions
+from mcm.tables.parsing import (
     Kind,
     decimal_mark,
     find_column,
@@ -20,8 +20,8 @@ from mcm.tables.cells import (
     parse_table,
     select_columns,
 )
-from mcm.tables.options import TableOptions
 from mcm.tables.reading import read_chunks, read_table
+from mcm.writing import csv_text
 
 _EXPLAINED_CELLS = 2**19  # Per block; explaining holds every member's shares at once.
 

@@ -12,8 +12,8 @@ from rich.console import Console
 from mcm.errors import InputError
 from mcm.tables.options import TableOptions
 from sweeps.reports.terminal import print_table
-from sweeps.request import DEFAULT_WAIT_SECONDS, Request
 from sweeps.store.store import Contents, Store
+from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
 PathText = str | os.PathLike[str]
 

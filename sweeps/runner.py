@@ -26,10 +26,10 @@ from sweeps.planning.estimates import TYPICAL_RATES, Estimator
 from sweeps.planning.packing import Pack, make_packs
 from sweeps.planning.planner import Plan, Planner
 from sweeps.records import RunRecord, latest_studies
-from sweeps.request import Request
 from sweeps.selection import DONE, Result, results_by_key
 from sweeps.store.schema import Delivery
 from sweeps.store.store import Store, new_id
+from sweeps.studies.request import Request
 from sweeps.versions import versions
 
 _LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."

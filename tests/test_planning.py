@@ -14,9 +14,10 @@ from sweeps.planning.design import design_studies
 from sweeps.planning.estimates import TYPICAL_RATES, Estimator
 from sweeps.planning.planner import Planner
 from sweeps.records import Cell
-from sweeps.request import Request
 from sweeps.selection import Result, choose
-from sweeps.study import Range, built_in_studies
+from sweeps.studies.loading import built_in_studies
+from sweeps.studies.request import Request
+from sweeps.studies.schema import Range
 
 
 def planner_for(*studies, device="cpu", **options):

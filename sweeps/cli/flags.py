@@ -28,7 +28,7 @@ def parse_seeds(text: str | None) -> list[int]:
 def parse_overrides(assignments: list[str]) -> dict[str, list[Any]]:
     from ruamel.yaml import YAMLError
 
-    from sweeps.study import parse_yaml
+    from sweeps.studies.loading import parse_yaml
 
     overrides: dict[str, list[Any]] = {}
     for assignment in assignments:

@@ -69,7 +69,7 @@ def run(
     command = shlex.join(["mcm", *sys.argv[1:]])
     try:
         from sweeps.api import carry_out
-        from sweeps.request import Request
+        from sweeps.studies.request import Request
 
         request = Request(
             studies,
@@ -145,7 +145,7 @@ def status(out: Out) -> None:
 def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")]) -> None:
     """List the built-in studies, datasets or methods."""
     if kind == "studies":
-        from sweeps.study import built_in_studies, load_study
+        from sweeps.studies.loading import built_in_studies, load_study
 
         for name in built_in_studies():
             print(f"{name:18}{load_study(name)[1].description}")

@@ -13,8 +13,9 @@ from sweeps.fits import Params, canonical_json
 from sweeps.methods.base import Method
 from sweeps.methods.registry import find_method
 from sweeps.planning.search import Space, n_settings
-from sweeps.request import Request
-from sweeps.study import Entry, Range, Study, expand, load_study
+from sweeps.studies.loading import expand, load_study
+from sweeps.studies.request import Request
+from sweeps.studies.schema import Entry, Range, Study
 
 MOST_FITS = 1_000_000
 ALL_METHODS = "all"

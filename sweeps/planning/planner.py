@@ -19,7 +19,7 @@ from sweeps.planning import search
 from sweeps.planning.design import Arm, Design
 from sweeps.records import Cell, StudyRecord
 from sweeps.selection import Results, choose, merit
-from sweeps.study import Study
+from sweeps.studies.schema import Study
 
 _LEAST_RESERVE = 0.05  # So that studies with ratios up to the paper's share one test set
 

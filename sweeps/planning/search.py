@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from sweeps.fits import Params, canonical_json
-from sweeps.study import Range
+from sweeps.studies.schema import Range
 
 Space = dict[str, Range | list[Any]]
 # Gives a round's objective values (NaN for a fit that is not sound), or None while it is unfinished.

@@ -16,8 +16,8 @@ from rich.console import Console
 import sweeps
 from mcm import MCM, AutoMCM
 from sweeps.data.sources import catalogue
-from sweeps.records import RunRecord
 from sweeps.runner import Runner
+from sweeps.store.records import RunRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
 from sweeps.studies.request import Request

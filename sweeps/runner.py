@@ -25,9 +25,9 @@ from sweeps.planning.design import design_studies
 from sweeps.planning.estimates import TYPICAL_RATES, Estimator
 from sweeps.planning.packing import Pack, make_packs
 from sweeps.planning.planner import Plan, Planner
-from sweeps.records import RunRecord, latest_studies
-from sweeps.selection import DONE, Result, results_by_key
+from sweeps.store.records import RunRecord, latest_studies
 from sweeps.store.schema import Delivery
+from sweeps.store.selection import DONE, Result, results_by_key
 from sweeps.store.store import Store, new_id
 from sweeps.studies.request import Request
 from sweeps.versions import versions

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from sweeps.records import StudyRecord
 from sweeps.reports.table import Row, Table, Value
+from sweeps.store.records import StudyRecord
 
 STATES = ("ok", "diverged", "skipped", "failed", "missing")
 _MOST_ERRORS = 5

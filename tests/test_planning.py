@@ -13,8 +13,8 @@ from sweeps.planning import packing, search
 from sweeps.planning.design import design_studies
 from sweeps.planning.estimates import TYPICAL_RATES, Estimator
 from sweeps.planning.planner import Planner
-from sweeps.records import Cell
-from sweeps.selection import Result, choose
+from sweeps.store.records import Cell
+from sweeps.store.selection import Result, choose
 from sweeps.studies.loading import built_in_studies
 from sweeps.studies.request import Request
 from sweeps.studies.schema import Range

@@ -17,8 +17,8 @@ from sweeps.data.sources import Source
 from sweeps.fits import Fit, Params, Setting, SplitSpec, canonical_json
 from sweeps.planning import search
 from sweeps.planning.design import Arm, Design
-from sweeps.records import Cell, StudyRecord
-from sweeps.selection import Results, choose, merit
+from sweeps.store.records import Cell, StudyRecord
+from sweeps.store.selection import Results, choose, merit
 from sweeps.studies.schema import Study
 
 _LEAST_RESERVE = 0.05  # So that studies with ratios up to the paper's share one test set

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mcm.errors import InputError, unknown_name
-from sweeps.records import RunRecord, StudyRecord, latest_studies
 from sweeps.reports import paper_tables, statistics, study_tables
 from sweeps.reports.formats import to_csv, to_latex, to_markdown
 from sweeps.reports.reproduction import claims_table, reproduction_table
 from sweeps.reports.table import Table
 from sweeps.reports.view import StoredFits, StudyView
+from sweeps.store.records import RunRecord, StudyRecord, latest_studies
 from sweeps.store.store import Contents, Store
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sweeps.records import RunRecord, StudyRecord
 from sweeps.reports.formats import to_latex
 from sweeps.status import status_table
+from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.store import Contents
 
 if TYPE_CHECKING:

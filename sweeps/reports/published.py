@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from sweeps.records import Cell
+from sweeps.store.records import Cell
 
 CLASSICAL = ("iforest", "lof", "ocsvm", "ecod")
 DEEP = ("deepsvdd", "dagmm", "goad", "neutralad", "icl")

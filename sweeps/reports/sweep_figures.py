@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from sweeps.reports.canvas import Picture, finish, line_style, panels
 from sweeps.reports.view import METRICS, Measured, StudyView, matrix_of, slug, summarise
-from sweeps.selection import merit
+from sweeps.store.selection import merit
 
 MOST_HEAT_MAPS = 50
 _MOST_LINES = 7

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeps.records import Cell, StudyRecord
 from sweeps.reports.table import Value
-from sweeps.selection import chosen_keys, results_by_key
+from sweeps.store.records import Cell, StudyRecord
+from sweeps.store.selection import chosen_keys, results_by_key
 
 METRICS = {"auc_roc": "AUC-ROC", "auc_pr": "AUC-PR"}
 UNTUNED = "untuned"

@@ -18,9 +18,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mcm.errors import InputError
-from sweeps.records import RunRecord
 from sweeps.store import schema
 from sweeps.store.location import Location
+from sweeps.store.records import RunRecord
 from sweeps.store.schema import FORMAT_VERSION, Delivery
 
 _STATUS_ORDER = {"ok": 0, "diverged": 1, "skipped": 2, "failed": 3}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sweeps.records import Cell
+from sweeps.store.records import Cell
 
 DONE = ("ok", "diverged", "skipped")
 CRITERIA = {"test": "auc_pr", "validation": "validation_auc_pr", "label-free": "probe_auc"}

@@ -16,12 +16,12 @@ from rich.console import Console
 import sweeps
 from mcm import MCM, AutoMCM
 from sweeps.data.sources import catalogue
-from sweeps.runner import Runner
+from sweeps.execution.runner import Runner
+from sweeps.execution.worker import fit_row
 from sweeps.store.records import RunRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
 from sweeps.studies.request import Request
-from sweeps.worker import fit_row
 
 ONE_SETTING = ["--seeds", "0", "--set", "lr=0.001", "--set", "diversity_weight=20", "--device", "cpu"]
 

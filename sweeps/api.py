@@ -85,11 +85,11 @@ def run(
 
 def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     """Run, print the outcome and build the report. Returns the planned fits, and whether all are done."""
-    from sweeps.dry_run import (
+    from sweeps.execution.dry_run import (
         dry_run as describe_plan,
     )  # These import torch, which reading a store does not need.
+    from sweeps.execution.runner import Runner
     from sweeps.reports.build import has_report, headline_tables, write_report
-    from sweeps.runner import Runner
     from sweeps.status import status_table
 
     runner, console = Runner(request, Console(stderr=True)), Console()

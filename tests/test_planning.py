@@ -6,12 +6,12 @@ from helpers import write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.executors.tune import interleaved, resources_of
+from sweeps.execution.ray.tune import interleaved, resources_of
 from sweeps.fits import Fit, SplitSpec
 from sweeps.methods.registry import built_in_methods
 from sweeps.planning import packing, search
 from sweeps.planning.design import design_studies
-from sweeps.planning.estimates import TYPICAL_RATES, Estimator
+from sweeps.planning.estimates import TYPICAL_RATES, TimeModel
 from sweeps.planning.planner import Planner
 from sweeps.store.records import Cell
 from sweeps.store.selection import Result, choose
@@ -185,7 +185,7 @@ def test_unsound_fits_never_win_and_ties_go_to_grid_order():
 def packs_for(*studies, device, workers, **options):
     fits = planner_for(*studies, device=device, **options).plan({}).fits
     sources = design_studies(Request(["tuning"]))[0].sources
-    estimator = Estimator(built_in_methods(), sources, device, TYPICAL_RATES[device])
+    estimator = TimeModel(built_in_methods(), sources, device, TYPICAL_RATES[device])
     packs = packing.make_packs(fits.values(), estimator, {"cpu": workers, "cuda": workers})
     assert sorted(fit.key for pack in packs for fit in pack.fits) == sorted(fits)
     return packs

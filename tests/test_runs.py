@@ -15,8 +15,8 @@ from sklearn.metrics import average_precision_score
 import sweeps
 from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES
 from mcm.training.trainer import Trainer
-from sweeps import worker
 from sweeps.data.sources import catalogue
+from sweeps.execution import worker
 from sweeps.measures import latency
 from sweeps.methods import masked
 

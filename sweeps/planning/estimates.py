@@ -50,7 +50,7 @@ def measure_rates(device: str) -> Rates:
 
 
 @dataclass(frozen=True)
-class Estimator:
+class TimeModel:
     methods: Mapping[str, Method]
     sources: Mapping[str, Source]
     device: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sweeps.fits import Fit
 from sweeps.methods.base import Method
-from sweeps.planning.estimates import Estimator
+from sweeps.planning.estimates import TimeModel
 
 SHORTEST_SECONDS = 10  # Well above what Ray adds to a trial
 LONGEST_SECONDS = 120  # What a lost node may cost, unless a single fit takes longer
@@ -29,7 +29,7 @@ class Pack:
         return replace(self, fits=fits, seconds=self.seconds * len(fits) / len(self.fits))
 
 
-def make_packs(fits: Iterable[Fit], estimator: Estimator, workers: dict[str, int]) -> list[Pack]:
+def make_packs(fits: Iterable[Fit], estimator: TimeModel, workers: dict[str, int]) -> list[Pack]:
     """Longest first. A worker splits a pack further if its own free memory asks for that."""
     groups: dict[tuple[str, str, str, object], list[tuple[list[Fit], float]]] = {}
     load = {"cpu": 0.0, "cuda": 0.0}

@@ -7,19 +7,19 @@ import torch
 
 from mcm.hardware import device_name
 from sweeps.data.download import needed_files
+from sweeps.execution.runner import Runner
 from sweeps.fits import Fit
-from sweeps.planning.estimates import TYPICAL_RATES, Estimator, measure_rates
+from sweeps.planning.estimates import TYPICAL_RATES, TimeModel, measure_rates
 from sweeps.reports.table import Table, Value, duration
-from sweeps.runner import Runner
 
 
-def _estimator(runner: Runner, device: str) -> Estimator:
+def _estimator(runner: Runner, device: str) -> TimeModel:
     if runner.request.address:
-        return Estimator(runner.methods, runner.sources, device, TYPICAL_RATES[device])
+        return TimeModel(runner.methods, runner.sources, device, TYPICAL_RATES[device])
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return Estimator(runner.methods, runner.sources, device, measure_rates(device))
+        return TimeModel(runner.methods, runner.sources, device, measure_rates(device))
     finally:
         torch.set_num_threads(threads)
 

@@ -18,11 +18,12 @@ from mcm.errors import InputError
 from mcm.hardware import resolve_device, resolve_precision
 from sweeps.data.download import UnavailableError, data_folder, fetch, needed_files
 from sweeps.data.sources import Dataset
-from sweeps.executors import Executor
-from sweeps.executors.tune import TuneExecutor
+from sweeps.execution.executor import Executor
+from sweeps.execution.ray.tune import TuneExecutor
+from sweeps.execution.versions import versions
 from sweeps.fits import Fit
 from sweeps.planning.design import design_studies
-from sweeps.planning.estimates import TYPICAL_RATES, Estimator
+from sweeps.planning.estimates import TYPICAL_RATES, TimeModel
 from sweeps.planning.packing import Pack, make_packs
 from sweeps.planning.planner import Plan, Planner
 from sweeps.store.records import RunRecord, latest_studies
@@ -30,7 +31,6 @@ from sweeps.store.schema import Delivery
 from sweeps.store.selection import DONE, Result, results_by_key
 from sweeps.store.store import Store, new_id
 from sweeps.studies.request import Request
-from sweeps.versions import versions
 
 _LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."
 
@@ -94,7 +94,7 @@ class Runner:
             if not self.pending(plan) and all(latest.get(study.name) == study for study in plan.studies):
                 return Summary(record, 0, changed=bool(self.contents.damaged))
             self.store.write_run(record)
-            estimator = Estimator(self.methods, self.sources, device, TYPICAL_RATES[device])
+            estimator = TimeModel(self.methods, self.sources, device, TYPICAL_RATES[device])
             with self._progress(bool(self.pending(plan))) as bar:
                 while fits := self.pending(plan):
                     self._train(fits, plan.waiting, estimator, bar)
@@ -148,7 +148,7 @@ class Runner:
     def _executor(self) -> Executor:
         if self.request.executor == "ray":
             return self._tune
-        from sweeps.executors.inline import InlineExecutor
+        from sweeps.execution.inline import InlineExecutor
 
         return InlineExecutor()
 
@@ -157,9 +157,11 @@ class Runner:
 
         return load_dataset(self.sources[name], self.folder)
 
-    def _train(self, fits: list[Fit], later: list[Fit], estimator: Estimator, bar: Progress) -> None:
+    def _train(self, fits: list[Fit], later: list[Fit], estimator: TimeModel, bar: Progress) -> None:
         """Train one stage. Afterwards each of its fits has a result, if only `failed`."""
-        from sweeps.worker import fit_row  # Imports scikit-learn, which a run with nothing to do is spared.
+        from sweeps.execution.worker import (
+            fit_row,  # Imports scikit-learn, which a run with nothing to do is spared.
+        )
 
         executor = self._executor()
         packs = make_packs(fits, estimator, executor.workers())

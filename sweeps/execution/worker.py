@@ -12,12 +12,12 @@ import torch
 from mcm.hardware import device_name
 from sweeps.data.sources import Dataset
 from sweeps.data.splits import Split, make_split
+from sweeps.execution.metrics import loss_curve, metrics
+from sweeps.execution.versions import versions
 from sweeps.fits import Fit, SkipError, canonical_json
 from sweeps.methods.base import Outcome, Task
-from sweeps.metrics import loss_curve, metrics
 from sweeps.planning.packing import Pack
 from sweeps.store.schema import MCM_COLUMNS, Delivery, SplitRows
-from sweeps.versions import versions
 
 _DELIVERY_SECONDS = 5  # Fewer, larger part files; also the most finished work that a crash can lose
 _MOST_SPLIT_BYTES = 2**31

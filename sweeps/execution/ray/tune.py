@@ -9,8 +9,8 @@ from typing import Any
 from unittest import mock
 
 from mcm.errors import InputError
-from sweeps.executors import Deliver, LoadDataset
-from sweeps.executors.connection import ray_connection
+from sweeps.execution.executor import Deliver, LoadDataset
+from sweeps.execution.ray.connection import ray_connection
 from sweeps.planning.packing import Pack
 
 PACKS_PER_GPU = 2  # One trains while the other prepares data, scores or reports.
@@ -39,7 +39,7 @@ def _train_pack(config: dict[str, int], references: list[tuple[Any, Any]]) -> No
     from ray import tune
     from threadpoolctl import threadpool_limits
 
-    from sweeps.worker import run_pack
+    from sweeps.execution.worker import run_pack
 
     pack, dataset = ray.get(list(references[config["pack"]]))
     torch.set_num_threads(1)
@@ -95,8 +95,8 @@ class TuneExecutor:
         import ray
         from ray import tune
 
-        from sweeps.executors.collector import Collector
-        from sweeps.executors.scheduler import SparingScheduler
+        from sweeps.execution.ray.collector import Collector
+        from sweeps.execution.ray.scheduler import SparingScheduler
 
         requests = [resources_of(pack) for pack in packs]
         references = [(ray.put(pack), self._datasets[pack.dataset]) for pack in packs]

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-from sweeps.executors import Deliver, LoadDataset
+from sweeps.execution.executor import Deliver, LoadDataset
+from sweeps.execution.worker import run_pack
 from sweeps.planning.packing import Pack
-from sweeps.worker import run_pack
 
 
 class InlineExecutor:

@@ -7,7 +7,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from mcm.errors import InputError
-from sweeps.executors import Deliver
+from sweeps.execution.executor import Deliver
 
 
 class Collector(tune.Callback):

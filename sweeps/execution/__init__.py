@@ -1,0 +1,1 @@
+"""Gets planned fits trained and stored, in this process or on Ray."""

@@ -1,0 +1,1 @@
+"""Packs as Ray Tune trials."""

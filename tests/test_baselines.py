@@ -11,7 +11,7 @@ from helpers import run_inline, write
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from sweeps.methods import dagmm, drl, dte, goad, icl, neutralad
+from sweeps.methods.deep import dagmm, drl, dte, goad, icl, neutralad
 from sweeps.methods.registry import built_in_methods
 from sweeps.reports import published
 

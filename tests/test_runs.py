@@ -17,8 +17,7 @@ from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES
 from mcm.training.trainer import Trainer
 from sweeps.data.sources import catalogue
 from sweeps.execution import worker
-from sweeps.measures import latency
-from sweeps.methods import masked
+from sweeps.methods.mcm import latency, masked
 
 QUICK = f"run quickstart --executor inline {TINY_FLAGS}"
 

@@ -6,13 +6,14 @@ from mcm.errors import unknown_name
 from sweeps.methods.base import Method
 from sweeps.methods.classical import classical_methods
 from sweeps.methods.custom import CustomMethod
-from sweeps.methods.dagmm import Dagmm
-from sweeps.methods.drl import Drl
-from sweeps.methods.dte import DteCategorical
-from sweeps.methods.goad import Goad
-from sweeps.methods.icl import Icl
-from sweeps.methods.masked import AutoMaskedCellModelling, MaskedCellModelling
-from sweeps.methods.neutralad import NeutralAd
+from sweeps.methods.deep.dagmm import Dagmm
+from sweeps.methods.deep.drl import Drl
+from sweeps.methods.deep.dte import DteCategorical
+from sweeps.methods.deep.goad import Goad
+from sweeps.methods.deep.icl import Icl
+from sweeps.methods.deep.neutralad import NeutralAd
+from sweeps.methods.mcm.auto import AutoMaskedCellModelling
+from sweeps.methods.mcm.masked import MaskedCellModelling
 
 
 @cache

@@ -12,7 +12,7 @@ from mcm.training.trainer import Trainer
 from sweeps.data.sources import Source
 from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
 from sweeps.methods.base import Cost, Method, Shape, elapsed
-from sweeps.methods.masked import MaskedCellModelling
+from sweeps.methods.mcm.masked import MaskedCellModelling
 
 _SECONDS_PER_FIT = 0.02  # Metrics and storing
 _BASELINE_EFFICIENCY = 0.6  # Their layers are narrower than those that the rates were taken on.

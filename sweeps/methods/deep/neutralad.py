@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mcm.parameters import Choice, Number, Switch, count, positive
 from sweeps.fits import Params
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
 
 TEMPERATURE = 0.1
 _FIRST_KEPT_EPOCH, _PATIENCE = 6, 100

@@ -12,7 +12,14 @@ from torch import Tensor, nn
 from mcm.parameters import count, positive
 from sweeps.fits import Params
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, leaky, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.deep.base import (
+    DeepMethod,
+    block_scorer,
+    leaky,
+    perceptron,
+    shuffled_batches,
+    train_epoch,
+)
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
 _LARGE_TABLE_ROWS = 10_000

@@ -1,4 +1,4 @@
-"""MCM and AutoMCM as sweep methods."""
+"""MCM as a sweep method."""
 
 import math
 import time
@@ -8,23 +8,21 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mcm.detectors import auto
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.scaling import Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
-from mcm.parameters import Choice
 from mcm.training.memory import flops_per_row, mask_weights, require_memory, training_bytes
 from mcm.training.trainer import Trainer, cpu_pack_size
 from sweeps.fits import Fit, Params
-from sweeps.measures.interpretability import interpret
-from sweeps.measures.latency import TIMED_STEPS, measure_latency
-from sweeps.methods.base import SCALING, Cost, Method, Outcome, Shape, Task, elapsed
+from sweeps.methods.base import Cost, Method, Outcome, Shape, Task, elapsed
+from sweeps.methods.mcm.interpretability import interpret
+from sweeps.methods.mcm.latency import TIMED_STEPS, measure_latency
 
 MEMORY_SHARE = 0.4  # Of what is free; two packs share a GPU.
 
 
-def _cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
+def stack_cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
     rows_forward = 3 * recipe.epochs * shape.train_rows + shape.scored_rows
     return Cost(
         flops=n_members * flops_per_row(recipe, shape.features) * rows_forward,
@@ -64,10 +62,10 @@ class MaskedCellModelling(Method):
         return fit.split.key, fit.split.seed, others, fit.times_latency
 
     def cost(self, params: Params, shape: Shape) -> Cost:
-        return _cost(Recipe.from_params(params), shape)
+        return stack_cost(Recipe.from_params(params), shape)
 
     def latency_cost(self, params: Params, shape: Shape) -> Cost:
-        return _cost(replace(Recipe.from_params(params), epochs=2 * TIMED_STEPS), shape)
+        return stack_cost(replace(Recipe.from_params(params), epochs=2 * TIMED_STEPS), shape)
 
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
         runs: dict[Hashable, list[Task]] = {}
@@ -125,35 +123,3 @@ def _train_stack(
                         outcome.artifact = interpret(model, task.split, outcome.scores["test"])
                     yield outcome
         started = time.perf_counter()
-
-
-class AutoMaskedCellModelling(Method):
-    name = "mcm-auto"
-    description = "AutoMCM: small denoising members, ranked without labels"
-    own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
-    uses_gpu = True
-    packs = True
-
-    def cost(self, params: Params, shape: Shape) -> Cost:
-        shape = shape._replace(train_rows=auto.BATCH_ROWS)
-        return _cost(auto.auto_recipe(shape.train_rows, params["budget"], "fp32"), shape, auto.N_MEMBERS)
-
-    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        for task in tasks:
-            yield self._train_one(task, device)
-
-    def _train_one(self, task: Task, device: str) -> Outcome:
-        rows, params, held_out = task.training_rows(), task.fit.params, task.split.scored.get("held-out")
-        scaler = Scaler.fit(params["scaling"], rows)
-        scale = scaler.transform if params["scaling"] != "none" else np.asarray  # Its members scale.
-        started = time.perf_counter()
-        ensemble, _ = auto.train_auto(
-            scale(rows),
-            None if held_out is None else scale(held_out.features),
-            budget=params["budget"],
-            seed=task.fit.split.seed,
-            device=device,
-            precision=params["precision"],
-        )
-        seconds = elapsed(started, device)
-        return task.outcome(lambda scored: ensemble.score(scale(scored)), seconds)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mcm.parameters import Number, count, positive
 from sweeps.fits import Params
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, leaky, perceptron, train_epoch
+from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, perceptron, train_epoch
 
 UNITS, N_BASIS = 128, 5
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mcm.parameters import count, positive
 from sweeps.fits import Params, SkipError
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
+from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
 
 _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mcm.parameters import count, positive
 from sweeps.fits import Params
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, shuffled_batches, train_epoch
+from sweeps.methods.deep.base import DeepMethod, block_scorer, shuffled_batches, train_epoch
 
 N_BINS = 7
 

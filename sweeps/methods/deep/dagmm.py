@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from mcm.parameters import count, positive
 from sweeps.fits import Params
 from sweeps.methods.base import Cost, Fitted, Shape
-from sweeps.methods.deep import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
 
 ENERGY_WEIGHT, PENALTY_WEIGHT = 0.1, 0.005
 

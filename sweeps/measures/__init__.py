@@ -1,1 +1,0 @@
-"""Measurements of MCM other than its accuracy. Their arrays are stored as artifacts."""

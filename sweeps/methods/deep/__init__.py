@@ -1,0 +1,1 @@
+"""The deep baselines that are written here."""

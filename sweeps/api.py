@@ -11,7 +11,7 @@ from rich.console import Console
 
 from mcm.errors import InputError
 from mcm.tables.options import TableOptions
-from sweeps.reports.terminal import print_table
+from sweeps.reports.render.terminal import print_table
 from sweeps.store.store import Contents, Store
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
@@ -90,7 +90,7 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     )  # These import torch, which reading a store does not need.
     from sweeps.execution.runner import Runner
     from sweeps.reports.build import has_report, headline_tables, write_report
-    from sweeps.status import status_table
+    from sweeps.reports.status import status_table
 
     runner, console = Runner(request, Console(stderr=True)), Console()
     if dry_run:

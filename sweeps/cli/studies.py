@@ -127,8 +127,8 @@ def status(out: Out) -> None:
     from rich.console import Console
 
     from sweeps.api import damage_notes
-    from sweeps.reports.terminal import print_table
-    from sweeps.status import status_table
+    from sweeps.reports.render.terminal import print_table
+    from sweeps.reports.status import status_table
     from sweeps.store.records import latest_studies
     from sweeps.store.store import Store
 

@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports import paper_tables, statistics, study_tables
-from sweeps.reports.formats import to_csv, to_latex, to_markdown
-from sweeps.reports.reproduction import claims_table, reproduction_table
+from sweeps.reports import statistics
+from sweeps.reports.render.formats import to_csv, to_latex, to_markdown
 from sweeps.reports.table import Table
+from sweeps.reports.tables import paper_tables, study_tables
+from sweeps.reports.tables.reproduction import claims_table, reproduction_table
 from sweeps.reports.view import StoredFits, StudyView
 from sweeps.store.records import RunRecord, StudyRecord, latest_studies
 from sweeps.store.store import Contents, Store
 
 if TYPE_CHECKING:
-    from sweeps.reports.canvas import Picture
+    from sweeps.reports.figures.canvas import Picture
 
 _STAMP = "report/built-from.txt"
 
@@ -61,11 +62,11 @@ def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterato
 
 
 def _study_section(view: StudyView, artifacts: paper_tables.Artifacts) -> Section:
-    from sweeps.reports import (
+    from sweeps.reports.figures import (
         case_figures,
         comparison_figures,
-        sweep_figures,
-    )  # Matplotlib is slow to import.
+        sweep_figures,  # Matplotlib is slow to import.
+    )
 
     record = view.record
     section = Section(f"study-{view.name}", record.name, record.description, _main_tables(view, artifacts))
@@ -128,8 +129,8 @@ def _chosen_runs(store: Store, contents: Contents, run_id: str | None) -> list[R
 
 
 def write_report(store: Store, contents: Contents, run_id: str | None = None) -> None:
-    from sweeps.reports.canvas import house_style
-    from sweeps.reports.page import render_page
+    from sweeps.reports.figures.canvas import house_style
+    from sweeps.reports.render.page import render_page
 
     shown = latest_studies(_chosen_runs(store, contents, run_id))
     stored = StoredFits(contents.fits)

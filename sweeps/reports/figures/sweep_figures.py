@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sweeps.reports.canvas import Picture, finish, line_style, panels
+from sweeps.reports.figures.canvas import Picture, finish, line_style, panels
 from sweeps.reports.view import METRICS, Measured, StudyView, matrix_of, slug, summarise
 from sweeps.store.selection import merit
 

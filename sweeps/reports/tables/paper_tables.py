@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from sweeps.reports import published
-from sweeps.reports.study_tables import (
+from sweeps.reports.table import NO_VALUE, Row, Table, Value
+from sweeps.reports.tables.study_tables import (
     PLACES,
     averages,
     coverage_notes,
@@ -14,7 +15,6 @@ from sweeps.reports.study_tables import (
     rank_values,
     row_values,
 )
-from sweeps.reports.table import NO_VALUE, Row, Table, Value
 from sweeps.reports.view import METRICS, StudyView, summarise
 
 Artifacts = dict[str, dict[str, np.ndarray]]

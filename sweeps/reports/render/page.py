@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sweeps.reports.formats import to_latex
-from sweeps.status import status_table
+from sweeps.reports.render.formats import to_latex
+from sweeps.reports.status import status_table
 from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.store import Contents
 
@@ -19,7 +19,7 @@ def render_page(
     sections: "list[Section]", shown: dict[str, tuple[RunRecord, StudyRecord]], contents: Contents
 ) -> str:
     environment = Environment(
-        loader=PackageLoader("sweeps.reports", "."),
+        loader=PackageLoader("sweeps.reports.render", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -9,8 +9,8 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import gaussian_kde
 
-from sweeps.reports.canvas import COLOURS, Picture, finish, line_style, panels
-from sweeps.reports.paper_tables import Artifacts
+from sweeps.reports.figures.canvas import COLOURS, Picture, finish, line_style, panels
+from sweeps.reports.tables.paper_tables import Artifacts
 from sweeps.reports.view import StudyView
 
 Arrays = dict[str, np.ndarray]

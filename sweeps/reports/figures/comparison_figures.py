@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from sweeps.reports.canvas import COLOURS, Picture, finish, line_style, panels
+from sweeps.reports.figures.canvas import COLOURS, Picture, finish, line_style, panels
 from sweeps.reports.statistics import Pair, average_ranks
-from sweeps.reports.study_tables import search_seconds
+from sweeps.reports.tables.study_tables import search_seconds
 from sweeps.reports.view import METRICS, StudyView
 
 SIGNIFICANCE = 0.05

@@ -1,0 +1,1 @@
+"""Tables as files and on the terminal, and the HTML page."""

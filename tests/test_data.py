@@ -15,7 +15,7 @@ from scipy.stats import ks_2samp, spearmanr
 from mcm import InputError
 from mcm.detectors.scaling import Scaler
 from sweeps.data.download import fetch
-from sweeps.data.files import _read_arrays, load_dataset
+from sweeps.data.loading import _read_arrays, load_dataset
 from sweeps.data.sources import Dataset, RemoteFile, catalogue
 from sweeps.data.splits import make_split
 from sweeps.data.synthetic import synthesise

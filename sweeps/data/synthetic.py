@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
-from sweeps.data.files import stacked
+from sweeps.data.loading import stacked
 from sweeps.data.sources import Dataset
 from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS
 

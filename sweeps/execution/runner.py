@@ -153,7 +153,7 @@ class Runner:
         return InlineExecutor()
 
     def _load(self, name: str) -> Dataset:
-        from sweeps.data.files import load_dataset
+        from sweeps.data.loading import load_dataset
 
         return load_dataset(self.sources[name], self.folder)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from mcm.errors import InputError, unknown_name
 from mcm.parameters import Number
-from sweeps.data.sources import Source, resolve_datasets
+from sweeps.data.resolving import resolve_datasets
+from sweeps.data.sources import Source
 from sweeps.fits import Params, canonical_json
 from sweeps.methods.base import Method
 from sweeps.methods.registry import find_method

@@ -11,7 +11,7 @@ from pydantic import (
 from ruamel.yaml import YAML, YAMLError
 
 from mcm.errors import InputError, unknown_name
-from sweeps.data.sources import is_file_name
+from sweeps.data.resolving import is_file_name
 from sweeps.studies.schema import Study
 
 MOST_FILE_BYTES = 2**20

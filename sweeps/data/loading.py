@@ -20,28 +20,8 @@ from sweeps.data.sources import Dataset, Source
 # The rows of scikit-learn's tables that ODDS sampled as anomalies, in its order.
 _WINE_ANOMALIES = [57, 16, 32, 7, 56, 48, 9, 37, 5, 53]
 _WBC_ANOMALIES = [
-    41,
-    369,
-    414,
-    22,
-    239,
-    162,
-    214,
-    236,
-    91,
-    468,
-    105,
-    9,
-    536,
-    28,
-    182,
-    30,
-    26,
-    41,
-    108,
-    0,
-    501,
-]
+    41, 369, 414, 22, 239, 162, 214, 236, 91, 468, 105, 9, 536, 28, 182, 30, 26, 41, 108, 0, 501,
+]  # fmt: skip
 
 
 def load_dataset(source: Source, folder: Path) -> Dataset:

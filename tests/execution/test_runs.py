@@ -162,7 +162,7 @@ def test_diverged_fits_count_as_done(mcm):
 
 
 def test_the_documented_detector_reaches_the_leaderboard_and_editing_it_retrains_it(mcm):
-    page = (Path(__file__).parents[1] / "docs" / "your-detector.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "your-detector.md").read_text("utf-8")
     code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     command = re.search(r"^mcm (run leaderboard.*)$", page, re.MULTILINE)[1] + " --executor inline --seeds 0"
     assert len([line for line in code.splitlines() if line]) + 1 < 10

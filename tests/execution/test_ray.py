@@ -19,7 +19,7 @@ from helpers import TINY, TINY_FLAGS, free_port, run_inline, wait_until, write
 import sweeps
 
 pytestmark = pytest.mark.ray
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 SLOW_DETECTOR = """
 import os, time

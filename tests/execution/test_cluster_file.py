@@ -6,7 +6,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from sweeps.studies.loading import parse_yaml
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / "cluster.yaml").read_text()
 CONFIG = parse_yaml(TEXT)
 

@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.api import load, load_scores, report, run
+    from sweeps.api.reading import load, load_scores, report
+    from sweeps.api.running import run
 
 __all__ = ["load", "load_scores", "report", "run"]
+
+_RUNNING = ("run", "refit", "reference")  # These import torch, which reading a store does not need.
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `mcm --help` imports no numerical library.
     if name in __all__:
-        return getattr(import_module("sweeps.api"), name)
+        return getattr(import_module(f"sweeps.api.{'running' if name in _RUNNING else 'reading'}"), name)
     raise AttributeError(f"module 'sweeps' has no attribute {name!r}")

@@ -3,11 +3,13 @@
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from mcm import __version__
 from mcm.errors import InputError
-from sweeps.cli import studies, tables
+from sweeps.cli import reports, studies, tables
 
 app = typer.Typer(
     help="Rerun, check and extend the MCM paper, or find anomalies in your own table.",
@@ -17,9 +19,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (studies.run, studies.report, studies.status, tables.fit, tables.score):
-    app.command()(command)
-app.command("list")(studies.list_names)
+for module in (studies, reports, tables):
+    for name, command in vars(module)["COMMANDS"].items():
+        app.command(name)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mcm-sweeps {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Flags that stand before the command."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`mcm run`, `report`, `status` and `list`."""
+"""The commands that run studies."""
 
 import shlex
 import sys
@@ -11,8 +11,6 @@ from mcm.tables.options import TableOptions
 from sweeps.cli import flags
 
 INTERRUPTED = 130
-
-Out = Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")]
 
 
 def run(
@@ -68,7 +66,7 @@ def run(
     """Train a study's missing fits, then report. Run it again to resume."""
     command = shlex.join(["mcm", *sys.argv[1:]])
     try:
-        from sweeps.api import carry_out
+        from sweeps.api.running import carry_out
         from sweeps.studies.request import Request
 
         request = Request(
@@ -103,45 +101,6 @@ def run(
     raise Exit(0 if complete else 1)
 
 
-def report(
-    out: Out,
-    run_id: Annotated[
-        str | None, Option("--run", metavar="ID", help="Show this run, not each study's latest.")
-    ] = None,
-) -> None:
-    """Rebuild the tables, figures and page from stored results."""
-    from sweeps.api import damage_notes
-    from sweeps.reports.build import write_report
-    from sweeps.store.store import Store
-
-    store = Store(out)
-    contents = store.read()
-    for note in damage_notes(store, contents):
-        print(note, file=sys.stderr)
-    write_report(store, contents, run_id)
-    print(f"Report: {store.location.describe('report/index.html')}")
-
-
-def status(out: Out) -> None:
-    """Count done, failed and missing fits, also while a run is going."""
-    from rich.console import Console
-
-    from sweeps.api import damage_notes
-    from sweeps.reports.render.terminal import print_table
-    from sweeps.reports.status import status_table
-    from sweeps.store.records import latest_studies
-    from sweeps.store.store import Store
-
-    store = Store(out)
-    contents = store.read()
-    table, complete = status_table(
-        (study for _, study in latest_studies(contents.runs).values()), contents.fits
-    )
-    table.notes += damage_notes(store, contents)
-    print_table(table, Console())
-    raise Exit(0 if complete else 1)
-
-
 def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")]) -> None:
     """List the built-in studies, datasets or methods."""
     if kind == "studies":
@@ -166,3 +125,6 @@ def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")
             print(f"{method.name:11}{method.description}\n{'':11}  {defaults}")
     else:
         raise unknown_name("list", kind, ("studies", "datasets", "methods"))
+
+
+COMMANDS = {"run": run, "list": list_names}

@@ -127,3 +127,6 @@ def score(
         write_csv(chunks, text)
         text.seek(0)
         sys.stdout.buffer.writelines(held)
+
+
+COMMANDS = {"fit": fit, "score": score}

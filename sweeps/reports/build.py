@@ -3,33 +3,18 @@
 import hashlib
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports import statistics
 from sweeps.reports.render.formats import to_csv, to_latex, to_markdown
+from sweeps.reports.section import Section
 from sweeps.reports.table import Table
-from sweeps.reports.tables import paper_tables, study_tables
+from sweeps.reports.tables import paper_tables, statistics, study_tables
 from sweeps.reports.tables.reproduction import claims_table, reproduction_table
 from sweeps.reports.view import StoredFits, StudyView
 from sweeps.store.records import RunRecord, StudyRecord, latest_studies
 from sweeps.store.store import Contents, Store
 
-if TYPE_CHECKING:
-    from sweeps.reports.figures.canvas import Picture
-
 _STAMP = "report/built-from.txt"
-
-
-@dataclass
-class Section:
-    anchor: str
-    title: str
-    summary: str = ""
-    tables: list[Table] = field(default_factory=list)
-    pictures: "list[Picture]" = field(default_factory=list)
-    details: list[Table] = field(default_factory=list)  # Folded away on the page
 
 
 def _artifacts(store: Store, record: StudyRecord) -> paper_tables.Artifacts:

@@ -13,7 +13,7 @@ import pytest
 from helpers import TINY, report_table, run_inline, write
 
 import sweeps
-from sweeps.reports.statistics import holm
+from sweeps.reports.tables.statistics import holm
 from sweeps.store.records import Cell, RunRecord, StudyRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import Store, new_id

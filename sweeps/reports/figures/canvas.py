@@ -3,27 +3,18 @@
 import io
 import textwrap
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from sweeps.reports.picture import Picture
+
 # Okabe and Ito's palette, without its faint yellow. Markers and dashes repeat what colour says.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vPX*"
 _DASHES = ("-", "--", "-.", ":")
-
-
-@dataclass(frozen=True)
-class Picture:
-    name: str  # Of its files
-    title: str
-    caption: str
-    png: bytes
-    pdf: bytes
-    small: bool = False  # Whether the page shows it in a gallery
 
 
 def house_style() -> AbstractContextManager[None]:

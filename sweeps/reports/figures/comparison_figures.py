@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sweeps.reports.figures.canvas import COLOURS, Picture, finish, line_style, panels
-from sweeps.reports.statistics import Pair, average_ranks
+from sweeps.reports.tables.statistics import Pair, average_ranks
 from sweeps.reports.tables.study_tables import search_seconds
 from sweeps.reports.view import METRICS, StudyView
 

@@ -12,7 +12,7 @@ from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.store import Contents
 
 if TYPE_CHECKING:
-    from sweeps.reports.build import Section
+    from sweeps.reports.section import Section
 
 
 def render_page(

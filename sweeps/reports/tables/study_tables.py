@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from sweeps.reports import published
-from sweeps.reports.statistics import average_ranks
 from sweeps.reports.table import DECIMALS, NO_VALUE, Row, Table, Value, duration
+from sweeps.reports.tables.statistics import average_ranks
 from sweeps.reports.view import METRICS, UNTUNED, Matrix, Measured, StudyView, matrix_of, summarise
 
 PLACES = "Best in bold, second underlined."

@@ -1,7 +1,6 @@
-"""What the command line does, for notebooks and scripts."""
+"""Running studies from Python."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,10 +8,8 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from mcm.errors import InputError
 from mcm.tables.options import TableOptions
 from sweeps.reports.render.terminal import print_table
-from sweeps.store.store import Contents, Store
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
 PathText = str | os.PathLike[str]
@@ -110,47 +107,6 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     )
     planned = [key for study in summary.run.studies for key in study.keys()]  # noqa: SIM118 (not a dict)
     return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
-
-
-def load(out: PathText) -> pd.DataFrame:
-    """Every stored fit, one row per key. docs/store.md lists the columns."""
-    return _read(Store(out)).fits
-
-
-def load_scores(out: PathText, key: str) -> pd.DataFrame:
-    """One fit's scores, with each row's position in the dataset, its label and its role."""
-    store = Store(out)
-    contents = _read(store)
-    fit = contents.fits[(contents.fits["key"] == key) & contents.fits["auc_pr"].notna()]
-    if fit.empty:
-        raise InputError(
-            f"{out} has no scores under the key {key!r}. Take one from sweeps.load whose status is ok."
-        )
-    return store.scores(key, contents.parts[key], fit["split_key"].item())
-
-
-def report(out: PathText, *, run: str | None = None) -> str:
-    """`mcm report`. Returns the address of the page."""
-    from sweeps.reports.build import write_report
-
-    store = Store(out)
-    write_report(store, _read(store), run)
-    return store.location.describe("report/index.html")
-
-
-def damage_notes(store: Store, contents: Contents) -> list[str]:
-    return [
-        f"{store.location.describe(name)} is damaged, so its fits count as missing. "
-        "Run the study again to replace them."
-        for name in contents.damaged
-    ]
-
-
-def _read(store: Store) -> Contents:
-    contents = store.read()
-    for note in damage_notes(store, contents):
-        warnings.warn(note, stacklevel=3)
-    return contents
 
 
 def _items(value: Any) -> list[Any]:

@@ -12,8 +12,8 @@ from plain_loop import train_plain
 
 from mcm.hardware import device_name, has_bf16, resolve_device
 from mcm.model.config import Member, Recipe
-from mcm.training.memory import flops_per_row
-from mcm.training.trainer import Trainer, cpu_pack_size
+from mcm.training.memory import flops_per_row, stack_size
+from mcm.training.trainer import Trainer
 
 
 def seconds(work: Callable[[], object], device: str) -> float:
@@ -51,7 +51,7 @@ def main() -> None:
 
     def packed(precision: str) -> None:
         recipe = Recipe(precision=precision)
-        size = n_members if device == "cuda" else cpu_pack_size(recipe, *table.shape)
+        size = n_members if device == "cuda" else stack_size(recipe, *table.shape, device, 2**32)
         for start in range(0, n_members, size):
             members = [Member(seed) for seed in range(start, min(start + size, n_members))]
             Trainer(recipe, members, [table], device).train_to(epochs)

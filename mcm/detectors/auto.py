@@ -14,8 +14,8 @@ from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.parameters import Parameter, positive
-from mcm.training.memory import require_memory, training_bytes
-from mcm.training.trainer import Trainer, cpu_pack_size
+from mcm.training.memory import require_memory, stack_size
+from mcm.training.trainer import Trainer
 
 SCALINGS = ("none", "standard", "minmax")
 NOISE_LEVELS = (0.25, 0.5, 1.0)
@@ -91,12 +91,10 @@ def train_auto(
         Member(int(generator.integers(2**31)), _LR, _DIVERSITY_WEIGHT, noise, scaling)
         for scaling, noise in product(range(len(SCALINGS)), NOISE_LEVELS)
     ]
-    stack_size = max(1, available // training_bytes(recipe, *shape))
-    if device == "cpu":
-        stack_size = min(stack_size, cpu_pack_size(recipe, *shape))
+    size = stack_size(recipe, *shape, device, available)
     parts = []
-    for start in range(0, len(members), stack_size):
-        stack = members[start : start + stack_size]
+    for start in range(0, len(members), size):
+        stack = members[start : start + size]
         trainer = Trainer(recipe, stack, tables, device)
         for epoch in range(1, recipe.epochs + 1):
             trainer.train_to(epoch)

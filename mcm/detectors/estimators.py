@@ -80,7 +80,7 @@ class MCM(Detector):
         recipe = Recipe.from_params(params)
         require_memory(recipe, len(table), table.shape[1], free_bytes(device))
         scaler = Scaler.fit(params["scaling"], table)
-        member = Member(seed, params["lr"], params["diversity_weight"], params["noise"])
+        member = Member.from_params(params, seed)
         trainer = Trainer(recipe, [member], [scaler.transform(table)], device)
         for epoch in range(1, recipe.epochs + 1):
             trainer.train_to(epoch)

@@ -12,6 +12,7 @@ DIVERSITIES = ("log-sum-exp", "euclidean", "cosine", "dot", "no-log")
 STRUCTURES = ("mcm", "masked-only", "light-decoder")
 SCALINGS = ("none", "standard", "minmax", "quantile")
 PRECISIONS = ("auto", "fp32", "bf16")
+WIDE_FEATURES = 128  # From here up the mask networks cost so much that bf16 covers them too.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Member:
     diversity_weight: float = 20.0
     noise: float = 0.0
     table: int = 0
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any], seed: int, table: int = 0) -> Self:
+        return cls(seed, params["lr"], params["diversity_weight"], params["noise"], table)
 
 
 PARAMETERS: dict[str, Parameter] = {

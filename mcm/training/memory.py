@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from mcm.errors import InputError
+from mcm.model.autoencoder import CPU_BLOCK_CELLS
 from mcm.model.config import LEARNED_MASKINGS, Recipe
 from mcm.model.network import layer_widths
 
@@ -44,3 +45,12 @@ def require_memory(recipe: Recipe, n_rows: int, n_features: int, available: int)
         f"with the square of the width, but only {available / GIB:,.1f} GiB can be used: the limit is "
         f"about {limit:,} features. Drop columns, reduce them with PCA, or use fewer masks."
     )
+
+
+def stack_size(recipe: Recipe, n_rows: int, n_features: int, device: str, available: int) -> int:
+    """How many members to stack in `available` bytes. Beyond its cache, stacking only slows a CPU down."""
+    size = available // training_bytes(recipe, n_rows, n_features)
+    if device == "cpu":
+        cells = recipe.n_masks * min(recipe.batch_size, n_rows) * max(recipe.hidden, n_features)
+        size = min(size, CPU_BLOCK_CELLS // cells)
+    return max(1, size)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from mcm.hardware import denormals_flushed
-from mcm.model.autoencoder import CPU_BLOCK_CELLS
 from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
@@ -107,9 +106,3 @@ class Trainer:
         self._optimizer.step(torch.autograd.grad(losses.sum(), self._optimizer.weights))
         self.losses.copy_(losses.detach())
         self._epoch_total.add_(reconstruction.detach(), alpha=batch_rows)
-
-
-def cpu_pack_size(recipe: Recipe, n_rows: int, n_features: int) -> int:
-    """How many members a CPU should stack. Beyond its cache, stacking only slows it down."""
-    width = max(recipe.hidden, n_features)
-    return max(1, CPU_BLOCK_CELLS // (recipe.n_masks * min(recipe.batch_size, n_rows) * width))

@@ -32,7 +32,7 @@ def measure_latency(task: Task, device: str) -> Outcome:
     needed, free = training_bytes(recipe, len(batch), batch.shape[1]), free_bytes(device)
     if needed > free / 2:
         raise SkipError(f"needs {needed / GIB:.1f} GiB, more than half of the {free / GIB:.1f} GiB free")
-    member = Member(task.fit.split.seed, params["lr"], params["diversity_weight"], params["noise"])
+    member = Member.from_params(params, task.fit.split.seed)
     trainer = Trainer(recipe, [member], [batch], device)
     train = _milliseconds(lambda: trainer.train_to(trainer.epochs_done + 1), device)
     test = _milliseconds(lambda: trainer.network.score(batch), device)

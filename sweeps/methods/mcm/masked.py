@@ -12,8 +12,8 @@ from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.scaling import Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, Member, Recipe
-from mcm.training.memory import flops_per_row, mask_weights, require_memory, training_bytes
-from mcm.training.trainer import Trainer, cpu_pack_size
+from mcm.training.memory import flops_per_row, mask_weights, require_memory, stack_size
+from mcm.training.trainer import Trainer
 from sweeps.fits import Fit, Params
 from sweeps.methods.base import Cost, Method, Outcome, Shape, Task, elapsed
 from sweeps.methods.mcm.interpretability import interpret
@@ -88,9 +88,7 @@ class MaskedCellModelling(Method):
         for (recipe, (n_rows, n_features)), pack in packs.items():
             free = free_bytes(device)
             require_memory(recipe, n_rows, n_features, free)
-            size = max(1, int(MEMORY_SHARE * free / training_bytes(recipe, n_rows, n_features)))
-            if device == "cpu":
-                size = min(size, cpu_pack_size(recipe, n_rows, n_features))
+            size = stack_size(recipe, n_rows, n_features, device, int(MEMORY_SHARE * free))
             for start in range(0, len(pack), size):
                 yield from _train_stack(recipe, pack[start : start + size], data, device)
 
@@ -103,10 +101,10 @@ def _train_stack(
 ) -> Iterator[Outcome]:
     """Train one member per run, and score it at each epoch that one of the run's tasks asks for."""
     data_keys = list(data)
-    members = []
-    for fit in (run[0].fit for run in runs):
-        own = (fit.params[name] for name in ("lr", "diversity_weight", "noise"))
-        members.append(Member(fit.split.seed, *own, table=data_keys.index(_data_key(fit))))  # type: ignore[misc]
+    fits = [run[0].fit for run in runs]
+    members = [
+        Member.from_params(fit.params, fit.split.seed, data_keys.index(_data_key(fit))) for fit in fits
+    ]
     started, seconds = time.perf_counter(), 0.0
     trainer = Trainer(recipe, members, [table for _, table in data.values()], device)
     for epoch in sorted({task.fit.params["epochs"] for run in runs for task in run}):

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from mcm.detectors.probe import probe_auc
+from sweeps.store.f1 import f1_at_n
 
 _CURVE_POINTS = 24
 
@@ -15,6 +16,7 @@ def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str,
     found = {
         "auc_roc": roc_auc_score(test_labels, scores["test"]),
         "auc_pr": average_precision_score(test_labels, scores["test"]),
+        "anomaly_rate": float(test_labels.mean()),
         "f1": f1_at_n(test_labels, scores["test"]),
     }
     if "held-out" in scores:
@@ -23,18 +25,6 @@ def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str,
         found["validation_auc_pr"] = average_precision_score(is_anomaly, np.concatenate([normal, known]))
         found["probe_auc"] = probe_auc(normal, scores["probe"])
     return found
-
-
-def f1_at_n(labels: np.ndarray, scores: np.ndarray) -> float:
-    """F1 when as many rows are flagged as there are anomalies, which makes it precision@n too.
-
-    Rows that tie at the threshold share the remaining flags. Breaking ties by position would flatter
-    or punish a method, since anomalies come last among the test rows.
-    """
-    n_anomalies = int(labels.sum())
-    threshold = np.sort(scores)[-n_anomalies]
-    above, tied = scores > threshold, scores == threshold
-    return float((labels[above].sum() + (n_anomalies - above.sum()) * labels[tied].mean()) / n_anomalies)
 
 
 def loss_curve(losses: np.ndarray) -> dict[str, Any]:

@@ -53,6 +53,7 @@ FITS = pa.schema(
         "finished_at": pa.timestamp("us", tz="UTC"),
         # Since format 2; empty in older parts.
         "f1": pa.float64(),
+        "anomaly_rate": pa.float64(),
         "score_seconds": pa.float64(),
         "method_version": pa.string(),
         "traceback": pa.string(),

@@ -18,6 +18,7 @@ class Result(NamedTuple):
     auc_pr: float
     validation_auc_pr: float
     probe_auc: float
+    f1: float = math.nan
 
 
 Results = Mapping[str, Result]

@@ -11,14 +11,17 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mcm.errors import InputError
 from sweeps.store import schema
+from sweeps.store.f1 import f1_at_n
 from sweeps.store.location import Location
 from sweeps.store.records import RunRecord
 from sweeps.store.schema import FORMAT_VERSION, Delivery
@@ -84,7 +87,31 @@ class Store:
             (fits["finished_at"].astype("int64"), fits["status"].map(_STATUS_ORDER).astype(int))
         )
         fits = fits.iloc[order].drop_duplicates("key").sort_index().reset_index(drop=True)
+        self._derive_missing_metrics(fits)
         return Contents(fits, fits.pop("part").set_axis(fits["key"]), runs, damaged)
+
+    def _derive_missing_metrics(self, fits: pd.DataFrame) -> None:
+        """Parts of format 1 hold neither F1 nor the anomaly rate, but their scores give both."""
+
+        @cache
+        def test_labels(split_key: str) -> np.ndarray | None:
+            split = self._table(f"splits/{split_key}.parquet")
+            return None if split is None else split.filter(pc.field("role") == "test")["label"].to_numpy()
+
+        lacking = fits[fits["auc_pr"].notna() & fits["anomaly_rate"].isna() & fits["split_key"].notna()]
+        derived = {}
+        for part, group in lacking.groupby("part"):
+            if (table := self._table(f"scores/{part}.parquet")) is None:
+                continue
+            vectors = dict(zip(table["key"].to_pylist(), table["scores"], strict=True))
+            for row, key, split_key in group[["key", "split_key"]].itertuples():
+                if (labels := test_labels(split_key)) is not None:
+                    derived[row] = (
+                        f1_at_n(labels, vectors[key].values.to_numpy()[: len(labels)]),
+                        labels.mean(),
+                    )
+        if derived:
+            fits.loc[list(derived), ["f1", "anomaly_rate"]] = list(derived.values())
 
     def set_aside(self, damaged: list[str]) -> None:
         """Move damaged files to `damaged/`, with the fits that depend on them. Nothing is deleted."""

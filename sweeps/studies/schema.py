@@ -3,15 +3,15 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     model_validator,
 )
 
-from mcm.errors import InputError, unknown_name
+from mcm.errors import InputError
+from sweeps.studies.report_block import Report
+from sweeps.studies.strict import Strict
 
 MOST_SEED = 2**31 - 1
 
@@ -35,19 +35,7 @@ Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
 Values = Annotated[list[JsonValue], BeforeValidator(_listed), Field(min_length=1)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise unknown_name("key", key, cls.model_fields)
-        return data
-
-
-class Range(_Strict):
+class Range(Strict):
     low: float
     high: float
     log: bool = False
@@ -71,7 +59,7 @@ def _space(value: Any) -> Any:
     }
 
 
-class Entry(_Strict):
+class Entry(Strict):
     """One method in a study. It makes one column, or one for each combination of its axes."""
 
     method: str | None = None  # The entry's label, if not given
@@ -97,7 +85,7 @@ class Entry(_Strict):
         return self
 
 
-class Study(_Strict):
+class Study(Strict):
     description: str = ""
     include: list[str] = []
     datasets: Names = ["paper"]
@@ -113,6 +101,10 @@ class Study(_Strict):
     anomaly_types: Annotated[
         list[Literal["local", "cluster", "dependency", "global"]], BeforeValidator(_listed)
     ] = []
+    metrics: Annotated[
+        list[Literal["auc_pr", "auc_roc", "f1"]], BeforeValidator(_listed), Field(min_length=1)
+    ] = ["auc_pr", "auc_roc"]
+    report: Report = Report()
     measure: Literal["latency", "interpretability"] | None = None
     methods: Annotated[dict[str, Entry], BeforeValidator(_entries)] = {}
 

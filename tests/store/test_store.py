@@ -24,6 +24,10 @@ def test_a_store_of_format_1_opens_whole_and_resumes(mcm):
     fits = sweeps.load("results")
     assert fits["status"].tolist() == ["ok"] * 6
     assert all(sweeps.load_scores("results", key)["score"].gt(0).all() for key in fits["key"])
+    for fit in fits.itertuples():
+        test = sweeps.load_scores("results", fit.key).query("role == 'test'")
+        assert fit.f1 == test.nlargest(test["label"].sum(), "score")["label"].mean()
+        assert fit.anomaly_rate == test["label"].mean()
     assert mcm("report results").status == 0
     searched = fits[fits["measure"].isna()]
     assert report_table("quickstart").loc["wine", "AUC-PR"] == pytest.approx(

@@ -14,12 +14,13 @@ from sweeps.methods.deep.icl import Icl
 from sweeps.methods.deep.neutralad import NeutralAd
 from sweeps.methods.mcm.auto import AutoMaskedCellModelling
 from sweeps.methods.mcm.masked import MaskedCellModelling
+from sweeps.methods.norm import Norm
 
 
 @cache
 def built_in_methods() -> dict[str, Method]:
     deep = [Dagmm(), Goad(), NeutralAd(), Icl(), DteCategorical(), Drl()]
-    methods = [MaskedCellModelling(), AutoMaskedCellModelling(), *classical_methods(), *deep]
+    methods = [MaskedCellModelling(), AutoMaskedCellModelling(), *classical_methods(), *deep, Norm()]
     return {method.name: method for method in methods}
 
 

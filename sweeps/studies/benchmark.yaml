@@ -13,3 +13,4 @@ methods:
   neutralad:
   icl:
   mcm: {start: tuned}
+  norm: {search: {scaling: [none, standard]}}

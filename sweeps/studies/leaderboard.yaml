@@ -42,3 +42,5 @@ methods:
     search: {scaling: *scalings, n_times: [300, 400], lr: [1e-4, 1e-3], batch_size: [64, 512]}
   drl:
     search: {scaling: [none, standard], epochs: [20, 100, 200], alignment_weight: [0.1, 0.5], separation_weight: [0.06, 0.3]}
+  norm:
+    search: {scaling: *scalings}

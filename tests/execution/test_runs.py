@@ -57,7 +57,7 @@ def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     status, out, _ = mcm(f"run paper -d wine --seeds 0 --executor inline {TINY_FLAGS} --set epochs=2 {cuts}")
     assert status == 0, out
     fits = sweeps.load("results")
-    assert fits["method"].nunique() == 10
+    assert fits["method"].nunique() == 11
     for column, variants in (("masking", MASKINGS), ("diversity", DIVERSITIES), ("structure", STRUCTURES)):
         assert set(fits[column].dropna()) == set(variants)
     assert fits["anomaly_type"].nunique() == fits["train_contamination"].nunique() == 4

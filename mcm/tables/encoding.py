@@ -95,7 +95,9 @@ def _is_identifier(name: str, kind: Kind, present: pd.Series) -> bool:
         return present.nunique() > max(0.5 * len(present), MAX_CATEGORIES / 2)
     if not (present % 1 == 0).all() or not present.is_unique:
         return False
-    counts_rows = present.is_monotonic_increasing and present.diff().median() == 1
+    counts_rows = (
+        present.is_monotonic_increasing and np.median(np.diff(present) / np.diff(present.index)) == 1
+    )
     return bool(counts_rows or _IDENTIFIER_NAME.search(name))
 
 
@@ -141,13 +143,13 @@ class TableEncoder:
     columns: list[Column]
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, whole: pd.DataFrame | None = None) -> Self:
-        """If `table` samples a parsed `whole`, only that shows which columns count or date its rows."""
+    def fit(cls, table: pd.DataFrame, positions: np.ndarray | None = None) -> Self:
+        """If `table` samples a file, `positions` says where its rows stood, to show which columns count them."""
         kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], TableOptions())
         parsed = parse_table(table, kinds, TableOptions())
-        whole = parsed if whole is None else whole
+        in_order = parsed.set_axis(np.arange(len(parsed)) if positions is None else positions).sort_index()
         encoder = cls(
-            [_fit_column(name, kind, parsed[name], whole[name].dropna()) for name, kind in kinds.items()]
+            [_fit_column(name, kind, parsed[name], in_order[name].dropna()) for name, kind in kinds.items()]
         )
         if not encoder.used:
             raise InputError(

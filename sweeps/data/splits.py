@@ -33,7 +33,7 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     ids = _divide(dataset.labels, spec)
     features = dataset.features
     if isinstance(features, pd.DataFrame):
-        features = TableEncoder.fit(features.iloc[ids["train"]], whole=features).transform(features)
+        features = TableEncoder.fit(features.iloc[ids["train"]], positions=ids["train"]).transform(features)
     labels = dataset.labels
     if spec.anomaly_type is not None:
         synthetic = synthesise(

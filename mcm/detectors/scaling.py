@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 _N_KNOTS = 257
 _BLOCK_CELLS = 2**22
@@ -42,15 +43,16 @@ class Scaler:
         size = float(np.sqrt(scaled.var(axis=0, dtype=float).mean())) or 1.0
         return replace(self, shift=self.shift + centre * self.scale, scale=self.scale * size)
 
-    def transform(self, table: np.ndarray) -> np.ndarray:
-        """The scaled rows in fp32. The arithmetic is in fp64, so large offsets lose no digits."""
-        scaled = np.empty(table.shape, dtype=np.float32)
+    def transform(self, table: np.ndarray, *, dtype: DTypeLike = np.float32) -> np.ndarray:
+        """The scaled rows. The arithmetic is in fp64, so large offsets lose no digits."""
+        scaled = np.empty(table.shape, dtype=dtype)
+        largest = _LARGEST if scaled.dtype == np.float32 else np.inf
         block_rows = max(1, _BLOCK_CELLS // table.shape[1])
         for start in range(0, len(table), block_rows):
             rows = table[start : start + block_rows].astype(float)
             if self.knots is not None:
                 rows = _along_knots(rows, self.knots, inverse=False)
-            rows = ((rows - self.shift) / self.scale).clip(-_LARGEST, _LARGEST)
+            rows = ((rows - self.shift) / self.scale).clip(-largest, largest)
             scaled[start : start + block_rows] = rows
         return scaled
 

@@ -1,6 +1,7 @@
 """Turns a table's columns into numeric features, and features back into the user's units."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -13,14 +14,27 @@ from mcm.errors import InputError
 from mcm.tables.options import TableOptions
 from mcm.tables.parsing import Kind, infer_kinds, name_key, parse_table
 
+VERSION = 2  # Raise it when any table but one of complete, plain numbers gets other features.
 MAX_CATEGORIES = 30
 # A category that training never saw lands on a feature that was constant, which no scaling
 # stretches. This value makes it stand out as a rare category does once z-scored.
 _UNSEEN = 5.0
 _MIN_ROWS_TO_JUDGE = 20
 _IDENTIFIER_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key)$|[a-z](Id|ID)$")
+_POSTCODE_NAME = re.compile(r"(?i)(^|[^a-z])(zip|plz|post(al)?[ _-]?code|zip[ _-]?code)($|[^a-z])")
 _EPOCH = pd.Timestamp("1970-01-01")
 _DAY = pd.Timedelta(days=1)
+
+
+def name_hints(names: Iterable[object]) -> list[tuple[int, str]]:
+    """The positions of the columns whose names can change how they are encoded, and what each suggests."""
+    patterns = {"identifier": _IDENTIFIER_NAME, "postcode": _POSTCODE_NAME}
+    return [
+        (position, hint)
+        for position, name in enumerate(names)
+        for hint, pattern in patterns.items()
+        if pattern.search(str(name))
+    ]
 
 
 @dataclass

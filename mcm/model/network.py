@@ -46,16 +46,23 @@ class Network:
         """Untrained members. They are drawn on the CPU, so a seed means the same on any device."""
         masking = MASKING_CLASSES[recipe.masking]()
         shapes = list(pairwise(layer_widths(recipe, tables[0].shape[1])))
-        masks, layers = [], []
+        members = []
         for seed, table in zip(seeds, tables, strict=True):
             generator = torch.Generator().manual_seed(seed)
-            masks.append(masking.draw(recipe.n_masks, table, generator))
-            layers.append([linear_weight(n_out, n_in, generator) for n_in, n_out in shapes])
+            masks = [tensor[None] for tensor in masking.draw(recipe.n_masks, table, generator)]
+            layers = [linear_weight(n_out, n_in, generator)[None] for n_in, n_out in shapes]
+            members.append(cls(recipe, masks, layers))
+        return cls.stacked(members, recipe, device)
 
-        def stack(by_member: list[list[Tensor]]) -> list[Tensor]:
-            return [torch.stack(tensors).to(device) for tensors in zip(*by_member, strict=True)]
+    @classmethod
+    def stacked(cls, networks: Sequence["Network"], recipe: Recipe, device: str) -> Self:
+        """A copy of the networks' members, in one stack."""
 
-        return cls(recipe, stack(masks), stack(layers))
+        def join(by_network: list[list[Tensor]]) -> list[Tensor]:
+            return [torch.cat(tensors).to(device) for tensors in zip(*by_network, strict=True)]
+
+        masks = join([network.mask_tensors for network in networks])
+        return cls(recipe, masks, join([network.layers for network in networks]))
 
     def __len__(self) -> int:
         return len(self.layers[0])

@@ -18,8 +18,12 @@ class StackedAdam:
         self.rates = torch.tensor(rates, dtype=torch.float64, device=device)  # (P,)
         self.steps_taken = torch.zeros((), dtype=torch.int64, device=device)
         self._weight_decay = weight_decay
-        self._means = [torch.zeros_like(weight) for weight in weights]
-        self._squares = [torch.zeros_like(weight) for weight in weights]
+        self.means = [torch.zeros_like(weight) for weight in weights]
+        self.squares = [torch.zeros_like(weight) for weight in weights]
+
+    @property
+    def moments(self) -> list[Tensor]:
+        return [*self.means, *self.squares]
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
@@ -31,7 +35,7 @@ class StackedAdam:
         step_sizes = (-self.rates * root_correction / (1 - BETAS[0] ** steps)).float()
         epsilon = (EPSILON * root_correction).float()
         for weight, gradient, mean, square in zip(
-            self.weights, gradients, self._means, self._squares, strict=True
+            self.weights, gradients, self.means, self.squares, strict=True
         ):
             gradient.add_(weight, alpha=self._weight_decay)
             mean.lerp_(gradient, 1 - BETAS[0])

@@ -1,7 +1,9 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -16,6 +18,18 @@ from mcm.training.noise import NoisePool
 from mcm.training.optimiser import StackedAdam
 
 _NOISE_SPREAD = 0.8  # The standard deviation of the logarithm of a row's noise strength
+
+
+@dataclass(frozen=True)
+class MemberState:
+    """All that one member needs to carry on training in any pack: a copy, on the CPU."""
+
+    network: Network
+    moments: list[Tensor]  # Adam's means, then its squares, each (1, ...)
+    steps_taken: int
+    rate: float  # As decayed so far
+    epochs_done: int
+    history: list[float]
 
 
 class Trainer:
@@ -61,6 +75,45 @@ class Trainer:
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
         self._graphed = GraphedStep() if device == "cuda" else None
+
+    @classmethod
+    def resume(
+        cls,
+        recipe: Recipe,
+        members: Sequence[Member],
+        tables: Sequence[np.ndarray],
+        states: Sequence[MemberState],
+        device: str = "cpu",
+    ) -> Self:
+        """Carry on from one state per member. They may come from different packs, but from one epoch."""
+        reached = {(state.epochs_done, state.steps_taken) for state in states}
+        if len(states) != len(members) or len(reached) != 1:
+            raise ValueError(
+                f"{len(members)} members need as many states from one epoch, "
+                f"but got {len(states)} from these (epoch, step): {sorted(reached)}"
+            )
+        network = Network.stacked([state.network for state in states], recipe, device)
+        trainer = cls(recipe, members, tables, device, network)
+        optimizer = trainer._optimizer
+        for position, moment in enumerate(optimizer.moments):
+            moment.copy_(torch.cat([state.moments[position] for state in states]))
+        optimizer.rates.copy_(torch.tensor([state.rate for state in states], dtype=torch.float64))
+        optimizer.steps_taken.fill_(states[0].steps_taken)
+        trainer.epochs_done = states[0].epochs_done
+        trainer.history = list(torch.tensor([state.history for state in states], device=device).T)
+        return trainer
+
+    def member_state(self, index: int) -> MemberState:
+        """One member as it stands between two epochs."""
+        optimizer = self._optimizer
+        return MemberState(
+            network=self.network.member(index, "cpu"),
+            moments=[moment[index : index + 1].to("cpu", copy=True) for moment in optimizer.moments],
+            steps_taken=int(optimizer.steps_taken),
+            rate=float(optimizer.rates[index]),
+            epochs_done=self.epochs_done,
+            history=torch.stack(self.history)[:, index].tolist() if self.history else [],
+        )
 
     def steps(self) -> Iterator[None]:
         """Run one epoch, pausing after each step."""

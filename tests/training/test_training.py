@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 import weakref
@@ -131,6 +132,31 @@ def test_pausing_to_score_changes_nothing():
     paused, straight = (Trainer(SMALL, [Member(noise=0.2)], [table()]) for _ in range(2))
     paused.train_to(2).score(table(1))
     np.testing.assert_array_equal(paused.train_to(4).score(table(1)), straight.train_to(4).score(table(1)))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("masking", ["learned", "gumbel", "shuffle"])
+def test_survivors_of_different_packs_carry_on_as_if_never_stopped(masking, device):
+    recipe, tables = replace(SMALL, masking=masking, lr_decay=0.8), [table(0), table(1)]
+    survivors, dropped = [Member(1, 1e-2, noise=0.3), Member(2, 3e-3, table=1)], Member(3)
+    states = []
+    for survivor in survivors:
+        first_rung = Trainer(recipe, [dropped, survivor], tables, device)
+        first_rung.train_to(2)
+        states.append(first_rung.member_state(1))
+        first_rung.train_to(3)  # A state is a copy.
+    resumed = Trainer.resume(recipe, survivors, tables, pickle.loads(pickle.dumps(states)), device)
+    straight = Trainer(recipe, survivors, tables, device)
+    np.testing.assert_allclose(*(t.train_to(5).score(table(2)) for t in (resumed, straight)), rtol=1e-5)
+    torch.testing.assert_close(torch.stack(resumed.history), torch.stack(straight.history))
+
+
+def test_states_of_different_epochs_are_refused():
+    trainer = Trainer(SMALL, [Member()], [table()])
+    untrained = trainer.member_state(0)
+    trainer.train_to(1)
+    with pytest.raises(ValueError, match="from one epoch"):
+        Trainer.resume(SMALL, [Member()] * 2, [table()], [untrained, trainer.member_state(0)])
 
 
 def test_a_row_of_zeros_does_not_poison_training():

@@ -8,11 +8,11 @@ from statistics import median
 
 import torch
 from common import random_table
-from plain_loop import train_plain
 
 from mcm.hardware import device_name, has_bf16, resolve_device
 from mcm.model.config import Member, Recipe
 from mcm.training.memory import flops_per_row, stack_size
+from mcm.training.plain import train_plain
 from mcm.training.trainer import Trainer
 
 
@@ -56,7 +56,7 @@ def main() -> None:
             members = [Member(seed) for seed in range(start, min(start + size, n_members))]
             Trainer(recipe, members, [table], device).train_to(epochs)
 
-    plain = partial(train_plain, table, epochs=epochs, seed=0, lr=1e-3, diversity_weight=20, device=device)
+    plain = partial(train_plain, Recipe(epochs=epochs), Member(), table, device)
     contenders = {"plain fp32": (plain, 1)}
     for precision in ["fp32", *["bf16"] * has_bf16(device)]:
         contenders[f"packed {precision}"] = partial(packed, precision), n_members

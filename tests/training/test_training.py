@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import torch
 from helpers import FIXTURES
-from plain_loop import train_plain
 from torch.nn import functional
 
-from mcm.model import autoencoder
+from mcm.model import autoencoder, products
 from mcm.model.config import DIVERSITIES, MASKINGS, STRUCTURES, Member, Recipe
 from mcm.model.network import Network
 from mcm.training.noise import NoisePool
+from mcm.training.plain import train_plain
 from mcm.training.trainer import Trainer
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
@@ -60,7 +60,7 @@ def test_reproduces_the_authors_losses_and_scores(device):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 3e-2)])
 def test_full_size_model_follows_a_plain_pytorch_loop_from_the_same_seed(device, precision, tolerance):
     rows = table(shape=(530, 6))
-    plain = train_plain(rows, epochs=2, seed=7, lr=1e-3, diversity_weight=20, device="cpu")
+    plain = train_plain(Recipe(epochs=2), Member(seed=7), rows)
     ours = Trainer(Recipe(precision=precision), [Member(seed=7)], [rows], device).train_to(2)
     assert ours.score(rows[:50])[0] == pytest.approx(
         plain(torch.tensor(rows[:50]))[0].tolist(), rel=tolerance
@@ -104,7 +104,7 @@ def test_blocked_autoencoder_has_the_gradients_of_the_plain_formula(
 ):
     monkeypatch.setattr(autoencoder, "CPU_BLOCK_CELLS", 700)
     if precision == "emulated":
-        monkeypatch.setattr(autoencoder, "has_bf16", lambda device: False)
+        monkeypatch.setattr(products, "has_bf16", lambda device: False)
     torch.manual_seed(0)
     weights = Network.draw(SMALL, range(n_members), [torch.zeros(1, 5)] * n_members, device).layers
     inputs, targets, emphasis = torch.randn(3, n_members, 101, 5, device=device).unbind()

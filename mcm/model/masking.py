@@ -4,10 +4,13 @@ Axes: P members, K masks, B rows, D features. To add a way, write a subclass of 
 it in `MASKING_CLASSES` and in `config.MASKINGS`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from mcm.model.products import aligned, trained_product
 
 DROP_PROBABILITY = 0.4
 
@@ -35,10 +38,13 @@ def linear_weight(n_out: int, n_in: int, generator: torch.Generator) -> Tensor:
 
 
 class Masking:
-    """No mask: a plain autoencoder. Subclasses keep no state; the network holds their tensors."""
+    """No mask: a plain autoencoder. Subclasses keep no tensors; the network holds them."""
 
     trainable = False
     stochastic = False
+
+    def __init__(self, arithmetic: str = "fp32") -> None:
+        self.arithmetic = arithmetic  # Of the mask networks' products: fp32, tf32 or bf16
 
     def draw(self, n_masks: int, table: Tensor, generator: torch.Generator) -> list[Tensor]:
         """One member's tensors, given its training table (N, D)."""
@@ -102,11 +108,26 @@ class Learned(Masking):
         return layers
 
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
-        first, second, third = tensors
-        # Weights on the left: their gradients then come out in their own layout, which Adam reads faster.
-        logits = (third @ (second @ (first @ rows.mT).relu_()).relu_()).mT.contiguous()
+        logits = self._logits(tensors, rows[:, 0])
         masks = self.squash(logits, fresh)
         return Views(masks * rows, masks, logits)
+
+    def _logits(self, layers: list[Tensor], rows: Tensor) -> Tensor:
+        """Three layers (P, K, D, D) and rows (P, B, D) -> (P, K, B, D)."""
+        _, n_rows, n_features = rows.shape
+        if self.arithmetic == "bf16":
+            rows, *layers = (tensor.bfloat16() for tensor in (rows, *layers))
+        if self.arithmetic != "fp32" and not rows.is_cpu:
+            rows, *layers = (aligned(tensor, -2, -1) for tensor in (rows, *layers))
+        multiply = partial(trained_product, tf32=self.arithmetic == "tf32")
+        first, second, third = layers
+        # All K first layers see the same rows, so they are one product.
+        hidden = multiply(first.flatten(1, 2), rows.mT, relu=True).view(-1, *rows.mT.shape[1:])  # (P·K, D, B)
+        hidden = multiply(second.flatten(0, 1), hidden, relu=True)
+        logits = multiply(hidden.mT, third.flatten(0, 1).mT).unflatten(0, first.shape[:2])
+        if logits.shape[2:] != (n_rows, n_features):
+            logits = logits[..., :n_rows, :n_features]
+        return logits.float()
 
     def squash(self, logits: Tensor, fresh: Randomness | None) -> Tensor:
         return logits.sigmoid()

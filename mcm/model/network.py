@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mcm.model import autoencoder
-from mcm.model.config import Recipe
+from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.model.diversity import DIVERSITY_LOSSES
 from mcm.model.masking import MASKING_CLASSES, Masking, Randomness, Views, linear_weight
 
@@ -33,6 +33,14 @@ def layer_widths(recipe: Recipe, n_features: int) -> list[int]:
     decoder = [] if recipe.structure == "light-decoder" else [recipe.hidden, recipe.hidden]
     encoder = [n_features + recipe.bias, recipe.hidden, recipe.hidden, recipe.latent]
     return [*encoder, *decoder, n_features]
+
+
+def mask_arithmetic(precision: str, n_features: int, on_gpu: bool) -> str:
+    """What the mask networks' products are trained in: fp32, tf32 or bf16. Scoring is all fp32."""
+    wide, reduced = n_features >= WIDE_FEATURES, precision == "bf16"
+    if wide and reduced:
+        return "bf16"
+    return "tf32" if on_gpu and (wide or reduced) else "fp32"
 
 
 @dataclass
@@ -90,7 +98,8 @@ class Network:
 
         The model sees `noisy`, if given, and has to rebuild `rows`.
         """
-        views = self._views(rows if noisy is None else noisy, fresh)
+        arithmetic = mask_arithmetic(self.recipe.precision, rows.shape[-1], on_gpu=not rows.is_cpu)
+        views = self._views(rows if noisy is None else noisy, fresh, arithmetic)
         shape = views.inputs.shape
         emphasis = self._emphasis(views)
         reconstruction = autoencoder.mean_error(
@@ -99,7 +108,7 @@ class Network:
             None if emphasis is None else emphasis.expand(shape).flatten(1, 2),
             self.layers,
             precision=self.recipe.precision,
-            align=rows.is_cuda,
+            align=not rows.is_cpu,
         )
         if views.logits is None or self.recipe.n_masks == 1:
             return reconstruction, torch.zeros_like(reconstruction)
@@ -134,8 +143,9 @@ class Network:
             scores[:, block] = self.reconstruct(rows[block]).residuals.norm(dim=-1).mean(dim=1)
         return scores.cpu().numpy()
 
-    def _views(self, rows: Tensor, fresh: Randomness | None) -> Views:
-        return self.masking.apply(self.mask_tensors, rows[:, None], fresh)
+    def _views(self, rows: Tensor, fresh: Randomness | None, arithmetic: str = "fp32") -> Views:
+        masking = MASKING_CLASSES[self.recipe.masking](arithmetic)
+        return masking.apply(self.mask_tensors, rows[:, None], fresh)
 
     def _encoder_inputs(self, views: Views) -> Tensor:
         inputs = views.inputs.flatten(1, 2)  # (P, K·B, D)

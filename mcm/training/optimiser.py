@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -27,8 +28,33 @@ class StackedAdam:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
-        """Update the weights. The gradients are overwritten."""
+        """Update the weights. The gradients may be overwritten."""
         self.steps_taken += 1
+        if self.rates.is_cpu and len(self.rates) == 1:
+            self._fused_step(gradients)
+        else:
+            self._stacked_step(gradients)
+
+    def _fused_step(self, gradients: Sequence[Tensor]) -> None:
+        """Torch's own kernel, which makes one pass over the weights, but takes only one rate."""
+        adam(
+            self.weights,
+            [gradient.contiguous() for gradient in gradients],  # It reads them as flat memory.
+            self.means,
+            self.squares,
+            max_exp_avg_sqs=[],
+            state_steps=list((self.steps_taken - 1).float().repeat(len(self.weights))),
+            fused=True,
+            amsgrad=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=float(self.rates),
+            weight_decay=self._weight_decay,
+            eps=EPSILON,
+            maximize=False,
+        )
+
+    def _stacked_step(self, gradients: Sequence[Tensor]) -> None:
         steps = self.steps_taken.double()
         root_correction = (1 - BETAS[1] ** steps).sqrt()
         # Both bias corrections fold into the step size and epsilon, which saves a pass per tensor.

@@ -8,3 +8,17 @@ methods:
   C: {method: mcm, start: tuned, variant: {n_masks: 1}}
   D: {method: mcm, start: tuned, variant: {diversity_weight: 0}}
   E: {method: mcm, start: tuned}
+report:
+  published: ablation
+  claim: {text: Each ablated part helps, column: E, datasets: [paper], rivals: 4}
+  tables:
+    auc_pr: {number: 7, title: AUC-PR of the ablations}
+    auc_roc: {number: 6, title: AUC-ROC of the ablations}
+    averages:
+      number: 2
+      title: Ablations, averaged over datasets
+      heading: Task
+      facts:
+        Learnable: {A: no, B: no, C: yes, D: yes, E: yes}
+        Ensemble: {A: no, B: yes, C: no, D: yes, E: yes}
+        Diversity loss: {A: no, B: no, C: no, D: no, E: yes}

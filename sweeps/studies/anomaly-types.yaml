@@ -14,3 +14,7 @@ methods:
   neutralad:
   icl:
   mcm: {start: tuned}
+report:
+  published: anomaly-types
+  tables:
+    metrics-down: {number: 4, title: Types of synthetic anomaly, heading: Type}

@@ -8,3 +8,13 @@ methods:
   neutralad:
   icl:
   mcm: {start: tuned}
+report:
+  claim:
+    text: MCM suffers least from contamination
+    column: mcm
+    by: change
+    datasets: [cardiotocography, breastw, cardio, wbc]
+    rivals: 3
+  figures:
+    contamination: {number: 4, datasets: [cardiotocography]}
+    contamination-rest: {number: 8}

@@ -7,3 +7,6 @@ methods:
     start: tuned
     axes:
       epochs: [25, 50, 100, 150, 200, 300, 400]
+report:
+  figures:
+    axis: {number: 7b, log: false}

@@ -8,3 +8,6 @@ methods:
     start: tuned
     axes:
       n_masks: [1, 3, 5, 10, 15, 20, 25]
+report:
+  figures:
+    axis: {number: 3, title: Accuracy by the number of masks, log: false}

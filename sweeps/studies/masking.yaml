@@ -7,3 +7,10 @@ methods:
     start: tuned
     axes:
       masking: [matrix, zero, transformation, shuffle, gumbel, learned]
+report:
+  published: masking
+  claim: {text: Learned masks beat the other five, column: learned, datasets: [paper], rivals: 5}
+  tables:
+    auc_pr: {number: 9, title: AUC-PR of the masking strategies}
+    auc_roc: {number: 8, title: AUC-ROC of the masking strategies}
+    averages-across: {number: 3, title: "Masking strategies, averaged over datasets"}

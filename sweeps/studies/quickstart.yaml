@@ -7,3 +7,5 @@ methods:
     search:
       lr: [0.001, 0.01, 0.05]
       diversity_weight: [5, 20, 50]
+report:
+  published: benchmark

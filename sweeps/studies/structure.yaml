@@ -7,3 +7,7 @@ methods:
     start: tuned
     axes:
       structure: [masked-only, light-decoder, mcm]
+report:
+  published: structure
+  tables:
+    metrics-across: {number: 17, title: Two altered structures}

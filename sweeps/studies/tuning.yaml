@@ -7,3 +7,5 @@ methods:
     search:
       lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]
       diversity_weight: [1, 5, 10, 20, 50, 100]
+report:
+  published: benchmark

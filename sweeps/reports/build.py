@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from mcm.errors import InputError, unknown_name
+from sweeps.reports.folder import ReportFolder, is_current, refuse_foreign_files
 from sweeps.reports.render.formats import to_csv, to_latex, to_markdown
 from sweeps.reports.section import Section
 from sweeps.reports.table import Table
@@ -14,7 +15,7 @@ from sweeps.reports.view import StoredFits, StudyView
 from sweeps.store.records import RunRecord, StudyRecord, latest_studies
 from sweeps.store.store import Contents, Store
 
-_STAMP = "report/built-from.txt"
+__all__ = ["has_report", "headline_tables", "refuse_foreign_files", "write_report"]
 
 
 def _artifacts(store: Store, record: StudyRecord) -> paper_tables.Artifacts:
@@ -86,19 +87,18 @@ def _study_section(view: StudyView, artifacts: paper_tables.Artifacts) -> Sectio
     return section
 
 
-def _fingerprint(contents: Contents, run_id: str | None) -> bytes:
+def _fingerprint(contents: Contents, run_id: str | None) -> str:
     state = [
         run_id or "",
         *(run.id for run in contents.runs),
         *sorted(contents.fits["key"] + contents.fits["status"]),
     ]
-    return hashlib.sha256(" ".join(state).encode()).hexdigest().encode()
+    return hashlib.sha256(" ".join(state).encode()).hexdigest()
 
 
 def has_report(store: Store, contents: Contents) -> bool:
     """Whether a whole report of exactly these contents is there."""
-    present = {"report/index.html", _STAMP} <= set(store.location.names("report"))
-    return present and store.location.read(_STAMP) == _fingerprint(contents, None)
+    return is_current(store, _fingerprint(contents, None))
 
 
 def _chosen_runs(store: Store, contents: Contents, run_id: str | None) -> list[RunRecord]:
@@ -145,9 +145,4 @@ def write_report(store: Store, contents: Contents, run_id: str | None = None) ->
                 f"report/figures/{picture.name}.pdf": picture.pdf,
             }
     files["report/index.html"] = render_page(sections, shown, contents).encode()
-    files[_STAMP] = _fingerprint(contents, run_id)  # Last, so that it vouches for the rest.
-    earlier = [name for folder in ("tables", "figures") for name in store.location.names(f"report/{folder}")]
-    for name, content in files.items():
-        store.location.write(name, content)
-    for name in set(earlier) - set(files):  # A table from an earlier run must not pass for a current one.
-        store.location.delete(name)
+    ReportFolder(store).replace(files, {}, _fingerprint(contents, run_id))

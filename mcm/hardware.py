@@ -106,6 +106,10 @@ def _install(build: str) -> str:
     return f"pip install torch=={release}+{build} --index-url https://download.pytorch.org/whl/{build}"
 
 
+def on_cpu(tensor: torch.Tensor) -> bool:
+    return tensor.device.type == "cpu"  # torch.compile cannot trace `tensor.is_cpu`.
+
+
 @cache
 def has_bf16(device: str) -> bool:
     """Whether bf16 products run in hardware. Emulated ones are up to 40 times slower than fp32."""

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mcm.hardware import on_cpu
 from mcm.model.products import SLOPE, aligned, product
 
 CPU_BLOCK_CELLS = 2**18  # Per layer's activations: 1 MiB in fp32.
@@ -40,7 +41,7 @@ class _SummedError(torch.autograd.Function):
     ) -> Tensor:
         n_members, n_rows, _ = inputs.shape
         width = max(weight.shape[1] for weight in weights[:-1])
-        n_blocks = max(1, round(n_members * n_rows * width / CPU_BLOCK_CELLS)) if inputs.is_cpu else 1
+        n_blocks = max(1, round(n_members * n_rows * width / CPU_BLOCK_CELLS)) if on_cpu(inputs) else 1
         block_rows = -(-n_rows // n_blocks)
 
         *hidden_layers, output_layer = (weight.to(dtype) for weight in weights)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mcm.hardware import on_cpu
 from mcm.model.products import aligned, trained_product
 
 DROP_PROBABILITY = 0.4
@@ -117,7 +118,7 @@ class Learned(Masking):
         _, n_rows, n_features = rows.shape
         if self.arithmetic == "bf16":
             rows, *layers = (tensor.bfloat16() for tensor in (rows, *layers))
-        if self.arithmetic != "fp32" and not rows.is_cpu:
+        if self.arithmetic != "fp32" and not on_cpu(rows):
             rows, *layers = (aligned(tensor, -2, -1) for tensor in (rows, *layers))
         multiply = partial(trained_product, tf32=self.arithmetic == "tf32")
         first, second, third = layers

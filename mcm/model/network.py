@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mcm.hardware import on_cpu
 from mcm.model import autoencoder
 from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.model.diversity import DIVERSITY_LOSSES
@@ -98,7 +99,7 @@ class Network:
 
         The model sees `noisy`, if given, and has to rebuild `rows`.
         """
-        arithmetic = mask_arithmetic(self.recipe.precision, rows.shape[-1], on_gpu=not rows.is_cpu)
+        arithmetic = mask_arithmetic(self.recipe.precision, rows.shape[-1], on_gpu=not on_cpu(rows))
         views = self._views(rows if noisy is None else noisy, fresh, arithmetic)
         shape = views.inputs.shape
         emphasis = self._emphasis(views)
@@ -108,7 +109,7 @@ class Network:
             None if emphasis is None else emphasis.expand(shape).flatten(1, 2),
             self.layers,
             precision=self.recipe.precision,
-            align=not rows.is_cpu,
+            align=not on_cpu(rows),
         )
         if views.logits is None or self.recipe.n_masks == 1:
             return reconstruction, torch.zeros_like(reconstruction)
@@ -130,7 +131,7 @@ class Network:
     def blocks(self, n_rows: int) -> list[slice]:
         """Row ranges that bound the working memory of scoring."""
         n_features = self.layers[-1].shape[1]
-        cells = 2 * autoencoder.CPU_BLOCK_CELLS if self.layers[0].is_cpu else _GPU_SCORING_CELLS
+        cells = 2 * autoencoder.CPU_BLOCK_CELLS if on_cpu(self.layers[0]) else _GPU_SCORING_CELLS
         per_row = len(self) * self.recipe.n_masks * max(self.recipe.hidden, n_features)
         # Wide mask networks need enough rows to repay reading their weights.
         size = max(cells // per_row, min(n_features, 256))

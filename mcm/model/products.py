@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mcm.hardware import FallbackWarning, first_line, has_bf16
+from mcm.hardware import FallbackWarning, first_line, has_bf16, on_cpu
 
 SLOPE = 0.2
 _TENSOR_CORE_WIDTH = 8
@@ -24,13 +24,13 @@ def aligned(tensor: Tensor, *axes: int) -> Tensor:
 
 def product(left: Tensor, right: Tensor, *, activate: bool = False) -> Tensor:
     """(P, M, K), (P, K, N) -> (P, M, N), through LeakyReLU if `activate`."""
-    if left.is_cpu and len(left) == 1 and _suits_onednn(left, right):
+    if on_cpu(left) and len(left) == 1 and _suits_onednn(left, right):
         return _onednn_product(left, right, activate)
     return _public_product(left, right, activate)
 
 
 def _public_product(left: Tensor, right: Tensor, activate: bool) -> Tensor:
-    if left.is_cpu and left.dtype == torch.bfloat16 and not has_bf16("cpu"):
+    if on_cpu(left) and left.dtype == torch.bfloat16 and not has_bf16("cpu"):
         # The same numbers as bf16 hardware gives, at the speed of fp32.
         out = torch.bmm(left.float(), right.float()).bfloat16()
     else:

@@ -53,4 +53,6 @@ def stack_size(recipe: Recipe, n_rows: int, n_features: int, device: str, availa
     if device == "cpu":
         cells = recipe.n_masks * min(recipe.batch_size, n_rows) * max(recipe.hidden, n_features)
         size = min(size, CPU_BLOCK_CELLS // cells)
+    else:
+        size //= 2  # A short last batch has a graph of its own, and checking a graph copies the state.
     return max(1, size)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from mcm.hardware import on_cpu
+
 _OFFSETS = 65_521  # A prime, so that the stride below visits every offset before it repeats.
 _STRIDE = 40_499
 
@@ -25,7 +27,7 @@ class NoisePool:
         """The numbers of one step: (P, *shape)."""
         offset = step * _STRIDE % _OFFSETS
         size = math.prod(shape)
-        if self._values.is_cuda:  # Reading the offset on the host would break graph capture.
+        if not on_cpu(self._values):  # Reading the offset on the host would break graph capture.
             values = self._values.index_select(1, self._positions[:size] + offset)
         else:
             values = self._values.narrow(1, int(offset), size)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from mcm.hardware import on_cpu
+
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
@@ -30,7 +32,7 @@ class StackedAdam:
     def step(self, gradients: Sequence[Tensor]) -> None:
         """Update the weights. The gradients may be overwritten."""
         self.steps_taken += 1
-        if self.rates.is_cpu and len(self.rates) == 1:
+        if on_cpu(self.rates) and len(self.rates) == 1:
             self._fused_step(gradients)
         else:
             self._stacked_step(gradients)

@@ -30,9 +30,12 @@ class PlainMCM(nn.Module):
             self.encoder = _perceptron([n_features, hidden, hidden, latent], nn.LeakyReLU(0.2))
             self.decoder = _perceptron([latent, hidden, hidden, n_features], nn.LeakyReLU(0.2))
 
+    def logits(self, rows: Tensor) -> Tensor:
+        return torch.stack([masker(rows) for masker in self.maskers], dim=1)  # (B, K, D)
+
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Scores (B,) and the loss."""
-        logits = torch.stack([masker(rows) for masker in self.maskers], dim=1)  # (B, K, D)
+        logits = self.logits(rows)
         rebuilt = self.decoder(self.encoder(logits.sigmoid() * rows[:, None]))
         scores = (rebuilt - rows[:, None]).norm(dim=-1).mean(dim=1)
         others = len(self.maskers) - 1

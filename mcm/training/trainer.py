@@ -1,8 +1,7 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -13,7 +12,8 @@ from mcm.hardware import denormals_flushed
 from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
-from mcm.training.graphs import GraphedStep
+from mcm.training.graphs import GraphedStep, compiled_form, switch
+from mcm.training.memory import flops_per_row
 from mcm.training.noise import NoisePool
 from mcm.training.optimiser import StackedAdam
 
@@ -74,7 +74,11 @@ class Trainer:
             self._uniform = NoisePool(seeds, window, device, normal=False)
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
-        self._graphed = GraphedStep() if device == "cuda" else None
+        self._flops_per_row = 3 * len(members) * flops_per_row(recipe, n_features)
+        self._graphed = None
+        if device == "cuda" and switch("MCM_CUDA_GRAPHS") is not False:
+            shape = (replace(recipe, epochs=1), len(members), n_features, self._normal is None)
+            self._graphed = GraphedStep(shape)
 
     @classmethod
     def resume(
@@ -115,19 +119,27 @@ class Trainer:
             history=torch.stack(self.history)[:, index].tolist() if self.history else [],
         )
 
+    @property
+    def step_kind(self) -> str:
+        """How a full batch's step runs at present: eager, graph or compiled."""
+        return self._graphed.kinds.get(len(self._next_rows), "eager") if self._graphed else "eager"
+
     def steps(self) -> Iterator[None]:
         """Run one epoch, pausing after each step."""
-        step = self._step if self._graphed is None else partial(self._graphed, self._step)
         n_rows = self._tables.shape[1]
         for start in range(0, n_rows, self.recipe.batch_size):
             batch_rows = min(self.recipe.batch_size, n_rows - start)
-            step(batch_rows)
+            if self._graphed is None:
+                self.step(batch_rows)
+            else:
+                alike = n_rows // batch_rows if batch_rows == self.recipe.batch_size else 1
+                rows_ahead = (self.recipe.epochs - self.epochs_done) * alike * batch_rows
+                self._graphed(self, batch_rows, rows_ahead * self._flops_per_row)
             if not self.history:
                 self.history.append(self._epoch_total / batch_rows)
             yield
         self.history.append(self._epoch_total / n_rows)
         self._epoch_total.zero_()
-        self._next_rows -= n_rows
         self._optimizer.rates *= self.recipe.lr_decay
         self.epochs_done += 1
 
@@ -139,9 +151,16 @@ class Trainer:
                     pass
         return self.network
 
-    def _step(self, batch_rows: int) -> None:
+    def state(self) -> list[Tensor]:
+        """Every tensor that a step changes."""
+        optimizer = self._optimizer
+        counters = [optimizer.steps_taken, self._next_rows]
+        return [*optimizer.weights, *optimizer.moments, *counters, self.losses, self._epoch_total]
+
+    def step(self, batch_rows: int, compiled: bool = False) -> None:
+        """One step on the next rows. A graph must be able to replay it: all in place, and no waiting."""
         rows = self._tables[self._table_of_member[:, None], self._next_rows[:batch_rows]]  # (P, B, D)
-        self._next_rows += batch_rows
+        self._next_rows.add_(batch_rows).remainder_(self._tables.shape[1])
         n_features = rows.shape[-1]
         step = self._optimizer.steps_taken
         noisy = fresh = None
@@ -154,8 +173,10 @@ class Trainer:
             uniform = self._uniform.window(step, self.recipe.n_masks, batch_rows, n_features)
             fresh = Randomness(uniform, self._tables, self._table_of_member)
 
-        reconstruction, diversity = self.network.losses(rows, noisy, fresh)
+        losses_of = compiled_form(Network.losses) if compiled else Network.losses
+        update = compiled_form(StackedAdam.step) if compiled else StackedAdam.step
+        reconstruction, diversity = losses_of(self.network, rows, noisy, fresh)
         losses = reconstruction + self._diversity_weights * diversity
-        self._optimizer.step(torch.autograd.grad(losses.sum(), self._optimizer.weights))
+        update(self._optimizer, torch.autograd.grad(losses.sum(), self._optimizer.weights))
         self.losses.copy_(losses.detach())
         self._epoch_total.add_(reconstruction.detach(), alpha=batch_rows)

@@ -9,7 +9,7 @@ import typer
 
 from mcm import __version__
 from mcm.errors import InputError
-from sweeps.cli import reports, studies, tables
+from sweeps.cli import doctor, reports, studies, tables
 
 app = typer.Typer(
     help="Rerun, check and extend the MCM paper, or find anomalies in your own table.",
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (studies, reports, tables):
+for module in (studies, reports, tables, doctor):
     for name, command in vars(module)["COMMANDS"].items():
         app.command(name)(command)
 

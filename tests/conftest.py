@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from mcm.hardware import has_bf16, has_usable_gpu
+from mcm.training import graphs
 from sweeps.cli import main
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -15,6 +18,7 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+STAND_IN_SITE = Path(__file__).parent / "cuda" / "site"
 
 
 class Finished(NamedTuple):
@@ -23,10 +27,16 @@ class Finished(NamedTuple):
     err: str
 
 
+def pytest_configure(config):
+    # A fallback gives the right numbers, so only its warning shows that a fast path has broken.
+    config.addinivalue_line("filterwarnings", "error::mcm.hardware.FallbackWarning")
+
+
+def pytest_report_header():
+    return f"tests marked cuda run on: {torch.cuda.get_device_name() if has_usable_gpu() else 'the stand-in'}"
+
+
 def pytest_collection_modifyitems(items):
-    for item in items:
-        if "cuda" in item.keywords and not torch.cuda.is_available():
-            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
     items.sort(key=lambda item: "ray" not in item.keywords)  # The slow ones first
 
 
@@ -34,6 +44,30 @@ def pytest_collection_modifyitems(items):
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MCM_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """The CUDA stand-in, in this process and in those that it starts."""
+    if has_usable_gpu():
+        pytest.skip("is about the stand-in, and this machine has a GPU")
+    monkeypatch.syspath_prepend(STAND_IN_SITE)
+    monkeypatch.setenv("PYTHONPATH", str(STAND_IN_SITE), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with import_module("stand_in").installed():
+        yield
+    has_bf16.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def gpu_where_marked(request, monkeypatch):
+    """Tests marked `cuda` get a GPU or else the stand-in, on which no shape has been checked yet."""
+    if request.node.get_closest_marker("cuda"):
+        monkeypatch.setattr(graphs, "_verdicts", {})
+        monkeypatch.setattr(graphs, "_warned", set())
+        graphs.compiled_form.cache_clear()
+        if not has_usable_gpu():
+            request.getfixturevalue("stand_in")
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def test_full_size_model_follows_a_plain_pytorch_loop_from_the_same_seed(device,
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("variant", VARIANTS, ids=str)
-def test_a_member_matches_itself_trained_alone_even_beside_one_that_diverges(variant, device):
+def test_a_member_matches_itself_trained_alone_on_a_cpu_even_beside_one_that_diverges(variant, device):
     recipe, tables = replace(SMALL, **variant), [table(0), table(1)]
     members = [
         Member(1, 1e-2, 5, table=1),
@@ -77,37 +77,30 @@ def test_a_member_matches_itself_trained_alone_even_beside_one_that_diverges(var
         Member(3, 1e-3, 0, noise=0.3),
         Member(1, 1e-3, 50),
     ]
-    together = Trainer(recipe, members, tables, device).train_to(5).score(table(2))
+    pack = Trainer(recipe, members, tables, device)
+    together = pack.train_to(5).score(table(2))
+    assert pack.step_kind == ("graph" if device == "cuda" else "eager")
     assert not np.isfinite(together[1]).any()
     for index in (0, 2, 3):
-        alone = Trainer(recipe, [members[index]], tables, device).train_to(5).score(table(2))
+        alone = Trainer(recipe, [members[index]], tables, "cpu").train_to(5).score(table(2))
         np.testing.assert_allclose(together[index], alone[0], rtol=2e-3, equal_nan=False)
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("variant", VARIANTS, ids=str)
-def test_graph_replay_matches_the_cpu(variant):
-    recipe, members = replace(SMALL, **variant), [Member(1), Member(2, noise=0.3)]
-    on_cpu, on_gpu = (
-        Trainer(recipe, members, [table()], d).train_to(8).score(table(2)) for d in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-2)
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1), ("emulated", 0.1)])
 @pytest.mark.parametrize(
-    ("n_members", "align", "emphasised"), [(1, False, False), (3, True, True), (1, True, True)]
+    ("n_members", "align", "emphasised", "n_rows"),  # From 128 rows up, the code layer is folded.
+    [(1, False, False, 101), (3, True, True, 101), (1, True, True, 131), (3, False, False, 131)],
 )
 def test_blocked_autoencoder_has_the_gradients_of_the_plain_formula(
-    monkeypatch, device, precision, tolerance, n_members, align, emphasised
+    monkeypatch, device, precision, tolerance, n_members, align, emphasised, n_rows
 ):
     monkeypatch.setattr(autoencoder, "CPU_BLOCK_CELLS", 700)
     if precision == "emulated":
         monkeypatch.setattr(products, "has_bf16", lambda device: False)
     torch.manual_seed(0)
     weights = Network.draw(SMALL, range(n_members), [torch.zeros(1, 5)] * n_members, device).layers
-    inputs, targets, emphasis = torch.randn(3, n_members, 101, 5, device=device).unbind()
+    inputs, targets, emphasis = torch.randn(3, n_members, n_rows, 5, device=device).unbind()
     targets = targets + inputs + 2  # Pure noise would leave gradients that nearly cancel.
     leaves = [tensor.requires_grad_() for tensor in [inputs, *weights, *[emphasis] * emphasised]]
 

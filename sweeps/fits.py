@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-PROTOCOLS = ("released", "fair")
+PROTOCOLS = ("released", "fair", "adbench", "given")
+ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
+# Raise these when the code in data/splits.py or data/synthetic.py gives other rows. Tests pin the rows.
+SPLIT_VERSION, SYNTHETIC_VERSION = 1, 1
 SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES = 5_000, 500
 
 Params = dict[str, Any]
@@ -56,6 +59,9 @@ class SplitSpec:
             identity["anomaly_type"] = self.anomaly_type
         if self.protocol != "released" or len(identity) > 2:  # The authors' split draws nothing.
             identity["seed"] = self.seed
+        versions = [SPLIT_VERSION, SYNTHETIC_VERSION if self.anomaly_type else 1]
+        if versions != [1, 1]:
+            identity["versions"] = versions
         return _digest(canonical_json(identity))
 
 
@@ -74,10 +80,14 @@ class Fit:
     split: SplitSpec
     setting: Setting
     measure: str | None = None  # What is stored besides scores: "interpretability" or "latency-DEVICE"
+    # Whatever else decides the result: a timing's hardware, or a change to a method that moves only
+    # some of its results. Keys without any are as they were before it came.
+    marks: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
-        return _digest(f"{self.split.key}|{self.split.seed}|{self.setting.identity}|{self.measure or ''}")
+        parts = (self.split.key, str(self.split.seed), self.setting.identity, self.measure or "", *self.marks)
+        return _digest("|".join(parts))
 
     @property
     def params(self) -> Params:

@@ -1,6 +1,8 @@
 """Loads datasets: catalogue files, users' files, and those that are built here."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -62,8 +64,14 @@ def _read_arrays(path: Path) -> Dataset:
     try:
         with path.open("rb") as file:
             arrays = loadmat(file) if path.suffix.lower() == ".mat" else np.load(file)
-            features, labels = arrays["X"], arrays["y"].ravel()
+            parts = [("X", "y")] if "X" in arrays else [("train", "train_labels"), ("test", "test_labels")]
+            tables, labelings = [arrays[x] for x, _ in parts], [arrays[y].ravel() for _, y in parts]
+            features, labels = (
+                np.concatenate(tables) if len(tables) > 1 else tables[0],
+                np.concatenate(labelings),
+            )
             features = features if features.dtype == np.float32 else features.astype(float, copy=False)
+            names = _feature_names(arrays)
     except (
         KeyError,
         IndexError,
@@ -74,12 +82,25 @@ def _read_arrays(path: Path) -> Dataset:
         MatReadError,
         NotImplementedError,
     ) as error:
-        raise InputError(f"{path} does not hold numeric arrays X and y. Save it again with both.") from error
-    if features.ndim != 2 or len(features) != len(labels) or not np.isin(labels, (0, 1)).all():
+        raise InputError(
+            f"{path} holds neither numeric arrays X and y, nor train, train_labels, test and test_labels. "
+            "Save it again with one of these sets."
+        ) from error
+    if (
+        features.ndim != 2
+        or [*map(len, tables)] != [*map(len, labelings)]
+        or not np.isin(labels, (0, 1)).all()
+    ):
         raise InputError(f"In {path}, X must be rows × features, and y a 0 or a 1 (anomaly) for each row.")
     if not np.isfinite(features).all():
         raise InputError(f"X in {path} has missing or infinite values. Fill them, or give the table as CSV.")
-    return Dataset(features, labels.astype(np.int8))
+    return Dataset(features, labels.astype(np.int8), len(tables[0]) if len(tables) > 1 else None, names)
+
+
+def _feature_names(arrays: Any) -> tuple[str, ...]:
+    with suppress(KeyError, ValueError):  # Absent, or pickled. Only a refitted model needs them.
+        return tuple(str(name) for name in np.ravel(arrays["feature_names"]))
+    return ()
 
 
 def _nslkdd(paths: list[Path]) -> Dataset:

@@ -24,15 +24,37 @@ from sweeps.data.sources import (
     catalogue,
 )
 
+_RANDOM = re.compile(r"random-([1-9]\d{0,4})")
+
 
 def resolve_datasets(names: Iterable[str], label: str | None, options: TableOptions) -> list[Source]:
-    """Names, suites and files, in order."""
+    """Names, suites, files and folders, in order."""
     found = []
     for name in names:
         if name.lower() in SUITES:
             found += [source for source in catalogue().values() if name.lower() in source.suites]
+        elif not is_built_in(name) and Path(name).is_dir():
+            found += [_resolve(str(path), label, options) for path in _dataset_files(Path(name))]
         else:
             found.append(_resolve(name, label, options))
+    return found
+
+
+def is_built_in(name: str) -> bool:
+    return name.lower() in (*SUITES, *catalogue(), GAUSSIAN_CASE) or bool(_RANDOM.fullmatch(name))
+
+
+def _dataset_files(folder: Path) -> list[Path]:
+    # Beside the data there are notes (.txt), hidden files and the lock files of open workbooks.
+    found = [
+        path
+        for path in sorted(folder.iterdir(), key=lambda path: path.name.lower())
+        if is_file_name(path.name) and path.suffix.lower() != ".txt" and not path.name.startswith((".", "~$"))
+    ]
+    if not found:
+        raise InputError(
+            f"The folder {folder} holds no dataset. Put .npz, .mat, .csv or .parquet files in it."
+        )
     return found
 
 
@@ -45,7 +67,7 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
         return catalogue()[name.lower()]
     if name == GAUSSIAN_CASE:
         return Source(name, "generated", name, GAUSSIAN_NORMALS + GAUSSIAN_ANOMALIES, 4, GAUSSIAN_ANOMALIES)
-    if width := re.fullmatch(r"random-([1-9]\d{0,4})", name):
+    if width := _RANDOM.fullmatch(name):
         return Source(
             name, "generated", name, RANDOM_NORMALS + RANDOM_ANOMALIES, int(width[1]), RANDOM_ANOMALIES
         )
@@ -64,7 +86,16 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
         )
     # A file named after a catalogue dataset must not be set beside that dataset's published cells.
     own_name = path.name if path.stem.lower() in catalogue() else path.stem
-    return Source(own_name, "file", _content_hash(dataset), n_rows, n_features, n_anomalies, loaded=dataset)
+    return Source(
+        own_name,
+        "file",
+        _content_hash(dataset),
+        n_rows,
+        n_features,
+        n_anomalies,
+        loaded=dataset,
+        path=str(path.absolute()),
+    )
 
 
 def _content_hash(dataset: Dataset) -> str:
@@ -77,4 +108,17 @@ def _content_hash(dataset: Dataset) -> str:
             digest.update(cells.to_numpy("datetime64[us]").tobytes())
         else:
             digest.update(cells.to_numpy(dtype=float, na_value=np.nan).tobytes())
+    if dataset.n_train is not None:
+        digest.update(f"train {dataset.n_train}".encode())
+    if isinstance(dataset.features, pd.DataFrame):
+        digest.update(_encoding_marks(dataset.features).encode())
     return digest.hexdigest()[:40]
+
+
+def _encoding_marks(table: pd.DataFrame) -> str:
+    """What decides a table's features besides its cells. Nothing does for plain, complete numbers."""
+    from mcm.tables import encoding  # Slow to import
+
+    hints = encoding.name_hints(table.columns)
+    plain = all(cells.dtype.kind == "f" and cells.notna().all() for _, cells in table.items())
+    return "" if plain and not hints else json.dumps([encoding.VERSION, hints])

@@ -20,6 +20,8 @@ RANDOM_NORMALS, RANDOM_ANOMALIES = 128, 8
 class Dataset:
     features: np.ndarray | pd.DataFrame  # A DataFrame is encoded per split, from its training rows.
     labels: np.ndarray  # 1 marks an anomaly.
+    n_train: int | None = None  # If the file holds a split: its training rows, which come first
+    names: tuple[str, ...] = ()  # Of an array's columns, if the file has them
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Source:
     suites: tuple[str, ...] = ()
     files: tuple[RemoteFile, ...] = ()
     loaded: Dataset | None = field(default=None, compare=False, repr=False)
+    path: str | None = None  # Of a user's file
 
     def facts(self) -> dict[str, Any]:
         return {

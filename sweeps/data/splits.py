@@ -9,10 +9,11 @@ from mcm.detectors.probe import probe_rows
 from mcm.tables.encoding import TableEncoder
 from sweeps.data.sources import Dataset
 from sweeps.data.synthetic import synthesise
-from sweeps.fits import SkipError, SplitSpec
+from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SkipError, SplitSpec
 
 MOST_VALIDATION_ANOMALIES = 5
 PROBE_ROW_ID = -1
+_MOST_UNLABELLED = 2_048
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Split:
 
 
 def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
-    ids = _divide(dataset.labels, spec)
+    ids = divide(dataset.labels, spec, dataset.n_train)
     features = dataset.features
     if isinstance(features, pd.DataFrame):
         features = TableEncoder.fit(features.iloc[ids["train"]], positions=ids["train"]).transform(features)
@@ -40,17 +41,27 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
             features[ids["train"][labels[ids["train"]] == 0]], spec.anomaly_type, spec.seed
         )
         features, labels = np.asarray(synthetic.features), synthetic.labels
-        ids = _divide(labels, spec)
+        ids = divide(labels, spec, None)
 
     rows = {role: Rows(features[chosen], labels[chosen], chosen) for role, chosen in ids.items()}
-    if "held-out" in rows:
-        probes = probe_rows(rows["held-out"].features, np.random.default_rng([spec.seed, 1]))
+    if spec.protocol != "released":
+        generator = np.random.default_rng([spec.seed, 1])
+        if "held-out" not in rows:
+            # These protocols set nothing aside, so test rows stand in for normal ones, without their labels.
+            chosen = generator.permutation(np.sort(ids["test"]))[:_MOST_UNLABELLED]
+            rows["unlabelled"] = Rows(features[chosen], labels[chosen], chosen)
+        probes = probe_rows(rows.get("held-out", rows["train"]).features, generator)
         rows["probe"] = Rows(probes, np.ones(len(probes), dtype=np.int8), np.full(len(probes), PROBE_ROW_ID))
     return Split(spec.key, rows.pop("train"), rows)
 
 
-def _divide(labels: np.ndarray, spec: SplitSpec) -> dict[str, np.ndarray]:
+def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str, np.ndarray]:
+    """The positions of each role's rows."""
     generator = np.random.default_rng([spec.seed, 0])
+    if spec.protocol == "adbench":
+        return _stratified(labels, generator)
+    if spec.protocol == "given" and n_train is not None:
+        return {"train": np.arange(n_train), "test": np.arange(n_train, len(labels))}
     normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
     half = len(normals) // 2
     aside = {}
@@ -77,6 +88,18 @@ def _divide(labels: np.ndarray, spec: SplitSpec) -> dict[str, np.ndarray]:
         train = np.insert(train, generator.integers(len(train) + 1, size=len(added)), added)
         anomalies = anomalies[n_reserved:]
     return {"train": train, "test": np.concatenate([np.sort(normals[half:]), np.sort(anomalies)]), **aside}
+
+
+def _stratified(labels: np.ndarray, generator: np.random.Generator) -> dict[str, np.ndarray]:
+    """ADBench's split. The anomalies stay among the training rows, unlabelled."""
+    kept = generator.permutation(len(labels))[:ADBENCH_ROWS]
+    is_test = np.zeros(len(kept), dtype=bool)
+    for label in (0, 1):
+        among = np.flatnonzero(labels[kept] == label)
+        if not len(among):
+            raise SkipError(f"a sample of {ADBENCH_ROWS:,} rows holds only one class")
+        is_test[among[: max(1, round(ADBENCH_TEST_SHARE * len(among)))]] = True
+    return {"train": kept[~is_test], "test": np.sort(kept[is_test])}
 
 
 def _anomalies_for(share: float, n_normals: int) -> int:

@@ -12,7 +12,7 @@ _CURVE_POINTS = 24
 
 
 def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str, float]:
-    """The test metrics, and the selection criteria, which see no test row."""
+    """The test metrics, and the selection criteria, which see no test label."""
     found = {
         "auc_roc": roc_auc_score(test_labels, scores["test"]),
         "auc_pr": average_precision_score(test_labels, scores["test"]),
@@ -24,6 +24,8 @@ def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str,
         is_anomaly = np.repeat([0, 1], [len(normal), len(known)])
         found["validation_auc_pr"] = average_precision_score(is_anomaly, np.concatenate([normal, known]))
         found["probe_auc"] = probe_auc(normal, scores["probe"])
+    elif "unlabelled" in scores:
+        found["probe_auc"] = probe_auc(scores["unlabelled"], scores["probe"])
     return found
 
 

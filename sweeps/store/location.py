@@ -15,8 +15,14 @@ class Location:
         self.text = os.fspath(out).split("?")[0] if "://" in os.fspath(out) else os.fspath(out)
         self.local = None if "://" in self.text else Path(out).expanduser().absolute()
         if self.local is not None:
-            if self.local.exists() and not self.local.is_dir():
-                raise InputError(f"{self.text} is a file, but results need a folder. Choose another.")
+            try:
+                blocker = next(path for path in (self.local, *self.local.parents) if path.exists())
+            except OSError as error:
+                raise InputError(
+                    f"Cannot use {self.text:.80}: {error.strerror}. Choose another folder."
+                ) from error
+            if not blocker.is_dir():
+                raise InputError(f"{blocker} is a file, but results need a folder. Choose another.")
             self._files, self._root = fs.LocalFileSystem(), self.local.as_posix()
             return
         try:
@@ -29,6 +35,16 @@ class Location:
 
     def describe(self, name: str) -> str:
         return f"{self.text.rstrip('/')}/{name}"
+
+    def address(self, name: str) -> str:
+        """As `describe`, but whole and valid from any folder."""
+        return self.describe(name) if self.local is None else str(self.local / name)
+
+    def exists(self, name: str) -> bool:
+        try:
+            return self._files.get_file_info(f"{self._root}/{name}").is_file
+        except OSError as error:
+            raise self._unreachable(error) from error
 
     def names(self, folder: str, suffix: str = "", *, recursive: bool = False) -> list[str]:
         """Paths from the root. Hidden files are left out, as Parquet readers leave them out."""
@@ -75,6 +91,8 @@ class Location:
             return  # Another run got there first.
 
     def move(self, name: str, new_name: str) -> None:
+        if not self.exists(name):
+            return
         if self.local is not None:
             (self.local / new_name).parent.mkdir(parents=True, exist_ok=True)
         try:

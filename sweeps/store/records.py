@@ -39,6 +39,8 @@ class StudyRecord:
     missing_datasets: list[str] = field(default_factory=list)
     tuning_keys: list[str] = field(default_factory=list)
     definition: dict[str, Any] = field(default_factory=dict)
+    # For refitting: where users' datasets and methods were found. It decides no result.
+    origins: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
 
     def keys(self) -> set[str]:
         return {key for cell in self.cells for by_seed in cell.keys for key in by_seed} | set(

@@ -90,3 +90,9 @@ class Delivery:
     scores: dict[str, np.ndarray] = field(default_factory=dict)
     artifacts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
     splits: list[SplitRows] = field(default_factory=list)
+
+    def extend(self, other: "Delivery") -> None:
+        self.rows += other.rows
+        self.scores |= other.scores
+        self.artifacts |= other.artifacts
+        self.splits += other.splits

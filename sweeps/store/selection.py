@@ -35,17 +35,24 @@ def merit(rule: str, key: str, results: Results) -> float:
     return getattr(result, CRITERIA[rule]) if result is not None and result.status == "ok" else math.nan
 
 
-def best_setting(rule: str, keys: Sequence[Sequence[str]], results: Results) -> int | None:
-    """The setting with the best mean over the given seeds; ties go to the earlier one.
+def _standings(rule: str, keys: Sequence[Sequence[str]], results: Results) -> list[tuple[int, float]]:
+    """A setting that lacks a seed never beats one that has it, so losing a bad seed is no advantage."""
+    merits = ([merit(rule, key, results) for key in over_seeds] for over_seeds in zip(*keys, strict=True))
+    sound = ([value for value in values if not math.isnan(value)] for values in merits)
+    return [(len(values), math.fsum(values)) for values in sound]
 
-    A setting that lacks a seed never beats one that has it, so losing a bad seed is no advantage.
-    """
-    best, best_standing = None, (0, -math.inf)
-    for index, over_seeds in enumerate(zip(*keys, strict=True)):
-        merits = [value for key in over_seeds if not math.isnan(value := merit(rule, key, results))]
-        if merits and (standing := (len(merits), math.fsum(merits))) > best_standing:
-            best, best_standing = index, standing
-    return best
+
+def ranked_settings(rule: str, keys: Sequence[Sequence[str]], results: Results) -> list[int]:
+    """The settings by their mean over the given seeds, best first; ties go to the earlier one."""
+    standings = _standings(rule, keys, results)
+    return sorted(range(len(standings)), key=standings.__getitem__, reverse=True)
+
+
+def best_setting(rule: str, keys: Sequence[Sequence[str]], results: Results) -> int | None:
+    """The first of `ranked_settings`, unless no fit is sound."""
+    standings = _standings(rule, keys, results)
+    best = max(standings, default=(0, 0))
+    return standings.index(best) if best[0] else None
 
 
 def choose(rule: str, cell: Cell, results: Results) -> list[int]:

@@ -6,12 +6,14 @@ fit counts as stored only once its scores are. Parts never change, so any number
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,7 @@ from sweeps.store.records import RunRecord
 from sweeps.store.schema import FORMAT_VERSION, Delivery
 
 _STATUS_ORDER = {"ok": 0, "diverged": 1, "skipped": 2, "failed": 3}
+_OWN_NAME = re.compile(r"(part-)?\d{8}-\d{6}-\d{6}-[0-9a-f]{6}|[0-9a-f]{32}")
 _COMPANIONS = ("scores", "artifacts")
 
 
@@ -40,7 +43,11 @@ class Contents:
     fits: pd.DataFrame  # One row per key
     parts: pd.Series  # Each key's part name
     runs: list[RunRecord]
-    damaged: list[str] = field(default_factory=list)  # Paths from the root
+    damaged: list[str] = field(default_factory=list)  # Paths from the root, of broken and of missing files
+
+    @property
+    def lost_splits(self) -> set[str]:
+        return {_stem(name) for name in self.damaged if name.startswith("splits/")}
 
 
 class Store:
@@ -52,29 +59,25 @@ class Store:
         damaged: list[str] = []
         runs = [run for name in self.location.names("runs", ".json") if (run := self._run(name, damaged))]
         names = self.location.names("fits", ".parquet")
-        if must_exist and not (names or runs or damaged):
+        if must_exist and not (any(map(_is_ours, names)) or runs or damaged):
             raise InputError(
                 f"{self.location.text} holds no results. Give the folder that `mcm run --out` wrote to, "
                 "or make one with `mcm run quickstart`."
             )
-        others = [
-            name for folder in (*_COMPANIONS, "splits") for name in self.location.names(folder, ".parquet")
+        present = [
+            name
+            for folder in (*_COMPANIONS, "splits")
+            for name in self.location.names(folder, ".parquet")
+            if _is_ours(name)
         ]
         with ThreadPoolExecutor(4 if self.location.local else 16) as pool:
-            tables = list(pool.map(self._table, names))
-            damaged += [
-                name
-                for name, whole in zip(others, pool.map(self._is_whole, others), strict=True)
-                if not whole
-            ]
-        damaged += [name for name, table in zip(names, tables, strict=True) if table is None]
-
-        lost = {_stem(name) for name in damaged}  # Fits whose scores are lost count as lost too.
-        sound = {
-            _stem(name): t
-            for name, t in zip(names, tables, strict=True)
-            if t is not None and _stem(name) not in lost
-        }
+            tables = dict(zip(names, pool.map(self._table, names), strict=True))
+            whole = {
+                name for name, sound in zip(present, pool.map(self._is_whole, present), strict=True) if sound
+            }
+        damaged += [name for name in present if name not in whole]
+        damaged += [name for name, table in tables.items() if table is None and _is_ours(name)]
+        sound = {_stem(name): table for name, table in tables.items() if table is not None}
         # Parts of format 1 lack the later columns.
         fits = pa.concat_tables([schema.FITS.empty_table(), *sound.values()], promote_options="default")
         fits = fits.to_pandas()
@@ -82,9 +85,15 @@ class Store:
         fits["part"] = np.repeat(
             np.array(list(sound), dtype=object), [len(table) for table in sound.values()]
         )
-        fits = fits[~fits["split_key"].isin(lost)]
+        damaged += sorted(_companions(fits) - {*present})
+        lost = {_stem(name) for name in damaged}
+        fits = fits[~fits["part"].isin(lost)]  # Fits whose scores are lost count as lost too.
         order = np.lexsort(
-            (fits["finished_at"].astype("int64"), fits["status"].map(_STATUS_ORDER).astype(int))
+            (
+                fits["finished_at"].astype("int64"),
+                fits["shipped"],
+                fits["status"].map(_STATUS_ORDER).astype(int),
+            )
         )
         fits = fits.iloc[order].drop_duplicates("key").sort_index().reset_index(drop=True)
         self._derive_missing_metrics(fits)
@@ -95,13 +104,13 @@ class Store:
 
         @cache
         def test_labels(split_key: str) -> np.ndarray | None:
-            split = self._table(f"splits/{split_key}.parquet")
+            split = self._companion(f"splits/{split_key}.parquet")
             return None if split is None else split.filter(pc.field("role") == "test")["label"].to_numpy()
 
         lacking = fits[fits["auc_pr"].notna() & fits["anomaly_rate"].isna() & fits["split_key"].notna()]
         derived = {}
         for part, group in lacking.groupby("part"):
-            if (table := self._table(f"scores/{part}.parquet")) is None:
+            if (table := self._companion(f"scores/{part}.parquet")) is None:
                 continue
             vectors = dict(zip(table["key"].to_pylist(), table["scores"], strict=True))
             for row, key, split_key in group[["key", "split_key"]].itertuples():
@@ -115,16 +124,17 @@ class Store:
 
     def set_aside(self, damaged: list[str]) -> None:
         """Move damaged files to `damaged/`, with the fits that depend on them. Nothing is deleted."""
-        lost = {_stem(name) for name in damaged}
-        dependent = []
-        for name in self.location.names("fits", ".parquet"):
-            table = self._table(name)
-            if _stem(name) in lost or (
-                table is not None and not lost.isdisjoint(table["split_key"].to_pylist())
-            ):
-                dependent.append(name)
+        dependent = [f"fits/{_stem(name)}.parquet" for name in damaged if name.startswith(_COMPANIONS)]
         for name in dict.fromkeys(dependent + damaged):
             self.location.move(name, f"damaged/{name}")
+
+    def refuse_obstacles(self) -> None:
+        """Before training, so that no result is left without a place."""
+        for folder in ("runs", "fits", *_COMPANIONS, "splits", "damaged") if self.location.local else ():
+            if (path := Path(self.location.local or "", folder)).exists() and not path.is_dir():
+                raise InputError(
+                    f"{path} is a file, but the store needs a folder there. Move it, or choose another --out."
+                )
 
     def write_run(self, run: RunRecord) -> None:
         content = {"format_version": FORMAT_VERSION, **run.to_json()}
@@ -152,7 +162,8 @@ class Store:
                 for name, values in artifact.items()
             ]
             self._write(f"artifacts/{part}", pa.Table.from_pylist(arrays, schema.ARTIFACTS))
-        self._write(f"fits/{part}", pa.Table.from_pylist(delivery.rows, schema.FITS))
+        if delivery.rows:
+            self._write(f"fits/{part}", pa.Table.from_pylist(delivery.rows, schema.FITS))
 
     def artifacts(self, keys: Collection[str]) -> dict[str, dict[str, np.ndarray]]:
         found: dict[str, dict[str, np.ndarray]] = {}
@@ -164,10 +175,13 @@ class Store:
         return found
 
     def scores(self, key: str, part: str, split_key: str) -> pd.DataFrame:
-        vectors, split = self._table(f"scores/{part}.parquet"), self._table(f"splits/{split_key}.parquet")
+        vectors, split = (
+            self._companion(f"scores/{part}.parquet"),
+            self._companion(f"splits/{split_key}.parquet"),
+        )
         if vectors is None or split is None:
             raise InputError(
-                f"The scores of {key} are damaged. Delete fits/{part}.parquet and run the study again."
+                f"The scores of {key} are damaged or missing. Run its study again to restore them."
             )
         scores = vectors["scores"][vectors["key"].to_pylist().index(key)].values.to_numpy()
         return split.slice(0, len(scores)).to_pandas().assign(score=scores)
@@ -176,6 +190,9 @@ class Store:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
         self.location.write(f"{name}.parquet", sink.getvalue())
+
+    def _companion(self, name: str) -> pa.Table | None:
+        return self._table(name) if self.location.exists(name) else None
 
     def _table(self, name: str) -> pa.Table | None:
         content = pa.BufferReader(
@@ -186,10 +203,8 @@ class Store:
         except (pa.ArrowException, OSError):
             return None
         version = (table.schema.metadata or {}).get(schema.VERSION_KEY)
-        if version is None:
-            raise InputError(
-                f"{self.location.describe(name)} was not written by mcm-sweeps. Move it out of the store."
-            )
+        if version is None:  # Somebody else's file
+            return None
         self._require_known(int(version), name)
         return table
 
@@ -202,15 +217,13 @@ class Store:
         text = self.location.read(name)
         try:
             content = json.loads(text)
-        except ValueError:
-            damaged.append(name)
+            self._require_known(content["format_version"], name)
+            return RunRecord.from_json(content)
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError):
+            damaged += [name] * _is_ours(name)
             return None
-        if not isinstance(content, dict) or "format_version" not in content:
-            raise InputError(
-                f"{self.location.describe(name)} was not written by mcm-sweeps. Choose another folder."
-            )
-        self._require_known(content["format_version"], name)
-        return RunRecord.from_json(content)
 
     def _require_known(self, version: int, name: str) -> None:
         if version > FORMAT_VERSION:
@@ -222,3 +235,16 @@ class Store:
 
 def _stem(name: str) -> str:
     return name.rsplit("/", 1)[-1].rsplit(".", 1)[0]
+
+
+def _is_ours(name: str) -> bool:
+    """Only a file with one of the store's own names is ever called damaged, and moved."""
+    return _OWN_NAME.fullmatch(_stem(name)) is not None
+
+
+def _companions(fits: pd.DataFrame) -> set[str]:
+    """The files that were written along with these fits. Shipped fits come without scores."""
+    own = fits[~fits["shipped"] & fits["split_key"].notna() & fits["part"].map(_is_ours).astype(bool)]
+    scored, measured = own[own["auc_pr"].notna()], own[own["measure"].notna() & (own["status"] == "ok")]
+    stems = {"scores": scored["part"], "splits": scored["split_key"], "artifacts": measured["part"]}
+    return {f"{folder}/{stem}.parquet" for folder, found in stems.items() for stem in found.unique()}

@@ -2,12 +2,15 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from helpers import FIXTURES, free_port, report_table, run_inline, wait_until
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import sweeps
 
@@ -69,21 +72,82 @@ def test_two_runs_at_once(start_mcm):
     assert report_table("table-01").loc["wine", ["lof", "ecod"]].notna().all()
 
 
-@pytest.mark.parametrize(("folder", "n_lost"), [("fits", 1), ("scores", 1), ("splits", 2)])
-def test_a_truncated_part_is_named_set_aside_and_trained_again(mcm, folder, n_lost):
-    mcm(RUN)
-    part = next(Path("results", folder).iterdir())
-    part.write_bytes(part.read_bytes()[:100])
-    with pytest.warns(UserWarning, match=part.name):
-        assert len(sweeps.load("results")) == 2 - n_lost
-    status, out, _ = mcm("status results")
-    assert status == 1
-    assert part.name in out
-    status, out, err = mcm(RUN)
-    assert part.name in err
+@pytest.mark.parametrize("deleted", [False, True])
+@pytest.mark.parametrize(("folder", "n_lost"), [("fits", 2), ("scores", 2), ("splits", 0)])
+def test_a_truncated_or_deleted_file_is_named_and_restored(mcm, folder, n_lost, deleted):
+    for method in ("lof", "ecod"):  # Two parts each
+        mcm(f"run benchmark -m {method} -d wine --seeds 0,1 --executor inline")
+    line = RUN.replace("--seeds 0", "--seeds 0,1")
+    mcm(line)
+    before = {key: sweeps.load_scores("results", key) for key in sweeps.load("results")["key"]}
+    part = min(Path("results", folder).iterdir())
+    n_lost = n_lost and len(pd.read_parquet(part))
+    part.unlink() if deleted else part.write_bytes(part.read_bytes()[:100])
+    noticed = not (deleted and folder == "fits")  # Nothing says that it was there, but its fits are missing.
+    if noticed:
+        with pytest.warns(UserWarning, match=part.name):
+            assert len(sweeps.load("results")) == 4 - n_lost
+        assert part.name in mcm("status results").out
+    _, out, err = mcm(line)
+    assert (part.name in err) == noticed
     assert f"Trained {n_lost} fits" in out
-    assert len(pd.read_parquet("results/fits")) == 2
-    assert Path("results/damaged", folder, part.name).exists()
+    assert len(pd.read_parquet("results/fits")) == 4
+    assert Path("results/damaged", folder, part.name).exists() != deleted
+    for key, scores in before.items():
+        pd.testing.assert_frame_equal(sweeps.load_scores("results", key), scores)
+
+
+def test_an_unreadable_run_record_stops_no_later_report(mcm):
+    mcm(RUN)
+    (path,) = Path("results/runs").iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"studies": [{"name": 1}]}))
+    assert mcm(RUN).status == 0
+    assert report_table("table-01").loc["wine", ["lof", "ecod"]].notna().all()
+
+
+FOREIGN_NAMES = st.builds(
+    "{}{}{}".format,
+    st.sampled_from(
+        [
+            "",
+            "runs/",
+            "fits/",
+            "scores/",
+            "splits/",
+            "artifacts/",
+            "damaged/",
+            "tune/",
+            "report/",
+            "report/tables/",
+            "report/figures/",
+        ]
+    ),
+    st.sampled_from(["notes", "index", "table-01", "part-0", "benchmark"]),
+    st.sampled_from([".json", ".parquet", ".csv", ".html", ".png"]),
+)
+
+
+@settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sets(FOREIGN_NAMES, min_size=12, max_size=25), st.sampled_from([b"", b"{}", b"PAR1 mine PAR1"]))
+def test_no_command_removes_or_alters_a_file_that_it_did_not_write(mcm, names, content):
+    out = Path(tempfile.mkdtemp(dir="."))
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_bytes(content)
+    status = mcm(f"{RUN} --out {out}").status
+    assert (status, bool(list(out.glob("fits/part-2*")))) in (
+        (0, True),
+        (2, False),
+    )  # Refused before training
+    mcm(f"report {out}")
+    mcm(f"status {out}")
+    assert {(out / name).read_bytes() for name in names} == {content}
+
+
+def test_a_file_in_the_place_of_a_folder_is_refused_before_training(refused):
+    Path("scores").write_text("mine")
+    assert "needs a folder" in refused(f"{RUN} --out .")
+    assert [path.name for path in Path().iterdir()] == ["scores"]
 
 
 def test_a_full_disk_gets_a_clear_error_and_damages_nothing(mcm, refused, monkeypatch):
@@ -146,9 +210,9 @@ def test_run_status_and_report_on_s3(mcm, refused, bucket):
     bucket.Object("one/report/index.html").delete()
     assert mcm("report s3://lab/one").status == 0
     assert b"Table 1" in bucket.Object("one/report/index.html").get()["Body"].read()
-    part = next(iter(bucket.objects.filter(Prefix="one/fits/part")))
-    part.put(Body=b"cut")
-    assert "Trained 1 fits" in mcm(f"{RUN} --out s3://lab/one").out
+    for part in bucket.objects.filter(Prefix="one/fits/part"):
+        part.put(Body=b"cut")
+    assert "Trained 2 fits" in mcm(f"{RUN} --out s3://lab/one").out
     assert len(sweeps.load("s3://lab/one")) == 2
     assert "bucket" in refused(f"{RUN} --out s3://absent/one")
     assert not list(Path().iterdir())

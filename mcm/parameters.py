@@ -7,6 +7,8 @@ from typing import Any
 
 from mcm.errors import InputError, unknown_name
 
+TRUTH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -63,6 +65,7 @@ class Switch(Parameter):
     """True or false."""
 
     def check(self, name: str, value: Any) -> bool:
+        value = TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
         if value not in (True, False):
             raise InputError(f"{name} is {value!r}, but must be true or false.")
         return bool(value)

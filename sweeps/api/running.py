@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 from rich.console import Console
 
 from mcm.tables.options import TableOptions
+from sweeps.reports.build import has_report, headline_tables, write_report
 from sweeps.reports.render.terminal import print_table
+from sweeps.reports.status import status_table
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
 PathText = str | os.PathLike[str]
@@ -40,8 +43,13 @@ def run(
     date_format: str | None = None,
     categorical: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
+    timeout: float | None = None,
+    workers: int | None = None,
+    callbacks: Iterable[Any] = (),
 ) -> pd.DataFrame:
     """`mcm run`, with an argument for each flag. `set` maps a key to a value or to a list of them.
+
+    `callbacks` are Ray Tune's, such as its TensorBoard logger; they write to `out`/tune.
 
     Returns the stored rows of the planned fits; look at `status` for failures. Bad input raises
     `mcm.InputError` before any training.
@@ -75,6 +83,9 @@ def run(
         address=address,
         executor=executor,
         wait=wait,
+        timeout=timeout,
+        workers=workers,
+        callbacks=list(callbacks),
         command=f"sweeps.run({', '.join(arguments)})",
     )
     return carry_out(request, dry_run=dry_run)[0]
@@ -82,26 +93,28 @@ def run(
 
 def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     """Run, print the outcome and build the report. Returns the planned fits, and whether all are done."""
-    from sweeps.execution.dry_run import (
-        dry_run as describe_plan,
-    )  # These import torch, which reading a store does not need.
-    from sweeps.execution.runner import Runner
-    from sweeps.reports.build import has_report, headline_tables, write_report
-    from sweeps.reports.status import status_table
+    # These import torch.
+    from sweeps.execution.preparation import Preparation
+    from sweeps.execution.runner import run_request
 
-    runner, console = Runner(request, Console(stderr=True)), Console()
+    console, errors = Console(), Console(stderr=True)
+    say = partial(errors.print, markup=False, highlight=False, soft_wrap=True)
+    ready = Preparation(request, say)
     if dry_run:
-        print_table(describe_plan(runner), console)
-        return runner.contents.fits.iloc[:0], True
-    summary = runner.run()
-    contents = runner.store.read() if summary.changed else runner.contents
-    for table in headline_tables(runner.store, contents, summary.run):
-        print_table(table, console)
+        from sweeps.execution.dry_run import dry_run as describe_plan
+
+        for table in describe_plan(ready):
+            print_table(table, console)
+        return ready.contents.fits.iloc[:0], True
+    summary, store = run_request(ready, errors), ready.store
+    contents = store.read() if summary.changed else ready.contents
+    if summary.changed or not has_report(store, contents):  # First, so that a closed pipe cannot prevent it
+        for warning in write_report(store, contents) or ():
+            say(warning)
     counts, complete = status_table(summary.run.studies, contents.fits)
-    print_table(counts, console)
-    if summary.changed or not has_report(runner.store, contents):
-        write_report(runner.store, contents)
-    page = runner.store.location.describe("report/index.html")
+    for table in (*headline_tables(store, contents, summary.run), counts):
+        print_table(table, console)
+    page = store.location.describe("report/index.html")
     console.print(
         f"Trained {summary.trained:,} fits. Report: {page}", markup=False, highlight=False, soft_wrap=True
     )

@@ -1,6 +1,7 @@
 """The `mcm` command. Commands import what they need when they run, so that help is instant."""
 
 import io
+import os
 import signal
 import sys
 from typing import Annotated
@@ -47,7 +48,21 @@ def main() -> None:
     ):  # A console without λ must not cost a finished run its table.
         sys.stdout.reconfigure(errors="replace")
     try:
-        app(prog_name="mcm")
+        try:
+            app(prog_name="mcm")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(
+            f"Error: Cannot use {error.filename!s:.200}: {error.strerror}. Check the name and its access.",
+            file=sys.stderr,
+        )
         sys.exit(2)

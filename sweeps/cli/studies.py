@@ -16,7 +16,8 @@ INTERRUPTED = 130
 def run(
     studies: Annotated[list[str], Argument(metavar="STUDY...", help="Built-in names or YAML files.")],
     dataset: Annotated[
-        list[str] | None, Option("--dataset", "-d", help="A name, suite or file; replaces the study's.")
+        list[str] | None,
+        Option("--dataset", "-d", help="A name, suite, file or folder; replaces the study's."),
     ] = None,
     method: Annotated[
         list[str] | None, Option("--method", "-m", help="A name, file.py:Class, import path, or all.")
@@ -26,7 +27,9 @@ def run(
         list[str] | None,
         Option("--set", metavar="[METHOD.]KEY=V1,V2", help="Replaces a default or a tuning axis."),
     ] = None,
-    protocol: Annotated[str | None, Option(metavar="released|fair", help="How rows are split.")] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="released|fair|adbench|given", help="How rows are split.")
+    ] = None,
     select: Annotated[
         str | None, Option(metavar="test|validation|label-free", help="How settings are chosen.")
     ] = None,
@@ -52,6 +55,12 @@ def run(
     wait: Annotated[
         float, Option(metavar="SECONDS", min=1, help="How long to wait for a cluster to supply a worker.")
     ] = 900,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="End a fit that takes longer, and store it as failed.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Train at most N packs at once. Default: one per usable core.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the fits and the time, and train nothing.")
     ] = False,
@@ -89,6 +98,8 @@ def run(
             address=address,
             executor=executor,
             wait=wait,
+            timeout=timeout,
+            workers=workers,
             command=command,
         )
         _, complete = carry_out(request, dry_run=dry_run)

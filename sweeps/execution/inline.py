@@ -1,18 +1,19 @@
-"""Trains packs one after another in this process."""
+"""Trains packs one after another, without Ray."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
-from sweeps.execution.executor import Deliver, LoadDataset
+from sweeps.data.sources import Dataset
+from sweeps.execution.dispatcher import Dispatcher
+from sweeps.execution.timeouts import run_pack_within
 from sweeps.execution.worker import run_pack
-from sweeps.planning.packing import Pack
 
 
-class InlineExecutor:
-    def workers(self) -> dict[str, int]:
-        return {"cpu": 1, "cuda": 1}
-
-    def run(self, packs: list[Pack], load: LoadDataset, deliver: Deliver) -> None:
-        load_once = lru_cache(maxsize=1)(load)
-        for pack in sorted(packs, key=lambda pack: pack.dataset):
-            for delivery in run_pack(pack, load_once(pack.dataset)):
-                deliver(delivery)
+def run_inline(dispatcher: Dispatcher, load: Callable[[str], Dataset], timeout: float | None) -> None:
+    load = lru_cache(maxsize=2)(load)
+    train = run_pack if timeout is None else partial(run_pack_within, timeout)
+    while not dispatcher.done:
+        pack = dispatcher.take("cuda" if dispatcher.has("cuda") else "cpu", workers=1)
+        for update in train(pack, load(pack.dataset)):
+            dispatcher.receive(pack, update)
+        dispatcher.finish(pack)

@@ -1,38 +1,28 @@
-"""Carries out a request: plan, train what is missing, plan again, report."""
+"""Carries out a request: plan, train what is missing while planning on, and record the run."""
 
+import signal
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
 
 from mcm.errors import InputError
-from mcm.hardware import resolve_device, resolve_precision
-from sweeps.data.download import UnavailableError, data_folder, fetch, needed_files
+from sweeps.data.download import UnavailableError, fetch, needed_files
 from sweeps.data.sources import Dataset
-from sweeps.execution.executor import Executor
-from sweeps.execution.ray.tune import TuneExecutor
+from sweeps.execution.preparation import Preparation
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit
-from sweeps.planning.design import design_studies
-from sweeps.planning.estimates import TYPICAL_RATES, TimeModel
-from sweeps.planning.packing import Pack, make_packs
-from sweeps.planning.planner import Plan, Planner
+from sweeps.planning.planner import Planner
+from sweeps.reports.build import refuse_foreign_files
 from sweeps.store.records import RunRecord, latest_studies
 from sweeps.store.schema import Delivery
-from sweeps.store.selection import DONE, Result, results_by_key
-from sweeps.store.store import Store, new_id
-from sweeps.studies.request import Request
+from sweeps.store.store import new_id
+from sweeps.store.writer import Writer
 
-_LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."
+_RECORD_SECONDS = 5  # Between rewrites of a run's record as its plan grows
 
 
 @dataclass
@@ -42,155 +32,118 @@ class Summary:
     changed: bool  # Whether the store now differs from what its report was built from
 
 
-class Runner:
-    def __init__(self, request: Request, console: Console) -> None:
-        self.request, self._console = request, console
-        self.designs = design_studies(request)
-        self.store = Store(request.out)
-        self.contents = self.store.read(must_exist=False)
-        # Failed fits are left out, so that they are tried again.
-        self.results = {
-            k: result for k, result in results_by_key(self.contents.fits).items() if result.status in DONE
-        }
-        self.folder = data_folder(request.data_dir)
-        self.sources = {name: source for design in self.designs for name, source in design.sources.items()}
-        self.methods = {arm.method.name: arm.method for design in self.designs for arm in design.arms}
-        self._tune = TuneExecutor(request.address, request.wait, self.say)
-        self._trained = 0
+def run_request(ready: Preparation, console: Console) -> Summary:
+    with _sigterm_as_ctrl_c(), ready:
+        store, contents = ready.store, ready.contents
+        hardware = ready.hardware()
+        planner = ready.planner(hardware)
+        unsplit = [fit for fit in planner.plan.fits.values() if fit.split.key in contents.lost_splits]
+        if missing := _fetch_datasets(
+            ready, ready.pending(planner) + planner.plan.waiting() + unsplit, console
+        ):
+            ready.designs = [design.without(missing) for design in ready.designs]
+            planner = ready.planner(hardware)
+        refuse_foreign_files(store, planner.plan.studies)
+        _repair(ready, [fit for fit in unsplit if fit.split.dataset not in missing])
 
-    def say(self, text: str) -> None:
-        self._console.print(text, markup=False, highlight=False, soft_wrap=True)
-
-    def device(self, *, ask_cluster: bool = True) -> tuple[str, str]:
-        """The device, and the precision that `auto` means on it."""
-        if self.request.address is None:
-            device = resolve_device(self.request.device)
-            return device, resolve_precision("auto", device)
-        device = self.request.device
-        if device == "auto":
-            device = "cuda" if ask_cluster and self._tune.total("GPU") else "cpu"
-        return device, "bf16" if device == "cuda" else "fp32"  # Remote processors may lack bf16.
-
-    def planner(self, device: str, precision: str) -> Planner:
-        overrides, published = self.request.overrides, self.request.published_settings
-        return Planner(self.designs, overrides, device=device, precision=precision, published=published)
-
-    def pending(self, plan: Plan) -> list[Fit]:
-        return [fit for key, fit in plan.fits.items() if key not in self.results]
-
-    def run(self) -> Summary:
-        with closing(self._tune):
-            self._repair()
-            device, precision = self.device()
-            planner = self.planner(device, precision)
-            plan = planner.plan(self.results)
-            if missing := self._fetch_datasets(plan):
-                self.designs = [design.without(missing) for design in self.designs]
-                planner = self.planner(device, precision)
-                plan = planner.plan(self.results)
-
-            record = RunRecord(new_id(), self.request.command, versions(), plan.studies)
-            latest = {name: study for name, (_, study) in latest_studies(self.contents.runs).items()}
-            if not self.pending(plan) and all(latest.get(study.name) == study for study in plan.studies):
-                return Summary(record, 0, changed=bool(self.contents.damaged))
-            self.store.write_run(record)
-            estimator = TimeModel(self.methods, self.sources, device, TYPICAL_RATES[device])
-            with self._progress(bool(self.pending(plan))) as bar:
-                while fits := self.pending(plan):
-                    self._train(fits, plan.waiting, estimator, bar)
-                    plan = planner.plan(self.results)
-                    record.studies = plan.studies
-                    self.store.write_run(record)
-            return Summary(record, self._trained, changed=True)
-
-    def _repair(self) -> None:
-        if not self.contents.damaged:
-            return
-        for name in self.contents.damaged:
-            self.say(
-                f"{self.store.location.describe(name)} is damaged. It goes to damaged/, "
-                "and its fits are run again."
-            )
-        self.store.set_aside(self.contents.damaged)
-        kept = set(self.store.read(must_exist=False).fits["key"])
-        self.results = {key: result for key, result in self.results.items() if key in kept}
-
-    def _fetch_datasets(self, plan: Plan) -> set[str]:
-        """Get every file that training will need. Returns the datasets to go without."""
-        problems: dict[str, list[str]] = {}
-        for name in dict.fromkeys(fit.split.dataset for fit in self.pending(plan) + plan.waiting):
-            for file in needed_files(self.sources[name]):
-                try:
-                    with self._console.status(f"Fetching {file.name}"):
-                        fetch(file, self.folder)
-                except UnavailableError as error:
-                    problems.setdefault(name, []).append(str(error))
-        lines = [line for found in problems.values() for line in found]
-        if problems and (not self.request.skip_missing or len(problems) == len(self.sources)):
-            way_round = " (or add --skip-missing to run the other datasets)" * (
-                len(problems) < len(self.sources)
-            )
-            raise InputError("\n".join(lines) + way_round)
-        for line in lines:
-            self.say(f"Skipping: {line}")
-        return set(problems)
-
-    @contextmanager
-    def _progress(self, shown: bool) -> Iterator[Progress]:
-        columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-        left = (TimeRemainingColumn(), TextColumn("left"))
-        with Progress(
-            *columns, *left, console=self._console, speed_estimate_period=3_600, disable=not shown
-        ) as bar:
-            bar.add_task("Starting", total=None)
-            yield bar
-
-    def _executor(self) -> Executor:
-        if self.request.executor == "ray":
-            return self._tune
-        from sweeps.execution.inline import InlineExecutor
-
-        return InlineExecutor()
-
-    def _load(self, name: str) -> Dataset:
-        from sweeps.data.loading import load_dataset
-
-        return load_dataset(self.sources[name], self.folder)
-
-    def _train(self, fits: list[Fit], later: list[Fit], estimator: TimeModel, bar: Progress) -> None:
-        """Train one stage. Afterwards each of its fits has a result, if only `failed`."""
-        from sweeps.execution.worker import (
-            fit_row,  # Imports scikit-learn, which a run with nothing to do is spared.
+        record = RunRecord(new_id(), ready.request.command, versions(), planner.plan.studies)
+        latest = {name: study for name, (_, study) in latest_studies(contents.runs).items()}
+        pending = bool(ready.pending(planner))
+        if not pending and all(latest.get(study.name) == study for study in record.studies):
+            return Summary(record, 0, changed=bool(contents.damaged))
+        store.write_run(record)
+        return Summary(
+            record, _train(ready, planner, hardware.device, record, console) if pending else 0, True
         )
 
-        executor = self._executor()
-        packs = make_packs(fits, estimator, executor.workers())
-        weights = {fit.key: pack.seconds / len(pack.fits) for pack in packs for fit in pack.fits}
-        (task,) = bar.tasks
-        n_fits = self._trained + len(fits) + len(later)
-        seconds_left = sum(weights.values()) + sum(seconds for _, seconds in estimator.runs(later))
-        bar.update(
-            task.id, total=task.completed + seconds_left, description=f"{self._trained:,}/{n_fits:,} fits"
+
+def _train(ready: Preparation, planner: Planner, device: str, record: RunRecord, console: Console) -> int:
+    # These import scikit-learn and Ray, which a run with nothing to do is spared.
+    from sweeps.execution.dispatcher import Dispatcher
+    from sweeps.execution.progress import ProgressBar
+
+    request, store, plan, model = ready.request, ready.store, planner.plan, ready.time_model(device)
+    recorded_fits, recorded_at = len(plan.fits), time.monotonic()
+
+    def deliver(delivery: Delivery) -> None:
+        nonlocal recorded_fits, recorded_at
+        writer.add(delivery)
+        bar.count([row["key"] for row in delivery.rows])
+        if len(plan.fits) > recorded_fits and time.monotonic() - recorded_at > _RECORD_SECONDS:
+            store.write_run(record)
+            recorded_fits, recorded_at = len(plan.fits), time.monotonic()
+
+    def load(name: str) -> Dataset:
+        return _load(ready, name)
+
+    try:
+        with closing(Writer(store)) as writer, ProgressBar(console, plan, model, ready.results) as bar:
+            dispatcher = Dispatcher(planner, ready.results, model, deliver, ready.say)
+            if request.executor == "inline":
+                from sweeps.execution.inline import run_inline
+
+                run_inline(dispatcher, load, request.timeout)
+            else:
+                ready.connect()
+                from sweeps.execution.ray.tune import run_on_ray
+
+                run_on_ray(dispatcher, load, request, store.location.address("tune"), record.id, ready.say)
+    finally:
+        store.write_run(record)
+    return bar.n_done
+
+
+def _load(ready: Preparation, name: str) -> Dataset:
+    from sweeps.data.loading import load_dataset
+
+    return load_dataset(ready.sources[name], ready.folder)
+
+
+def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
+    """Move broken files aside, and write lost splits again. Fits that lost their scores are trained again."""
+    for name in ready.contents.damaged:
+        cure = "It is written again" if name.startswith("splits/") else "Its fits are run again"
+        ready.say(
+            f"{ready.store.location.describe(name)} is damaged or missing. {cure} when a study needs that."
         )
+    ready.store.set_aside(ready.contents.damaged)
+    for spec in {fit.split.key: fit.split for fit in unsplit}.values():
+        from sweeps.data.splits import make_split
+        from sweeps.execution.rows import split_rows
 
-        def deliver(delivery: Delivery) -> None:
-            # A retried pack repeats what it had delivered.
-            delivery.rows = [row for row in delivery.rows if row["key"] not in self.results]
-            if not delivery.rows:
-                return
-            self.store.add(delivery)
-            for row in delivery.rows:
-                metrics = (row.get(name, float("nan")) for name in Result._fields[1:])
-                self.results[row["key"]] = Result(row["status"], *metrics)
-            self._trained += len(delivery.rows)
-            done = sum(weights[row["key"]] for row in delivery.rows)
-            bar.update(task.id, advance=done, description=f"{self._trained:,}/{n_fits:,} fits")
+        ready.store.add(Delivery(splits=[split_rows(make_split(_load(ready, spec.dataset), spec))]))
 
-        def lost(among: list[Pack]) -> list[tuple[Pack, Fit]]:
-            return [(pack, fit) for pack in among for fit in pack.fits if fit.key not in self.results]
 
-        executor.run(packs, self._load, deliver)
-        # Alone, a fit has all the memory, and one that kills its worker takes no other with it.
-        if singles := [pack.only([fit]) for pack, fit in lost(packs) if len(pack.fits) > 1]:
-            executor.run(singles, self._load, deliver)
-        deliver(Delivery([fit_row(fit, status="failed", error=_LOST_WORKER) for _, fit in lost(packs)]))
+def _fetch_datasets(ready: Preparation, fits: list[Fit], console: Console) -> set[str]:
+    """Get every file that these fits need. Returns the datasets to go without."""
+    problems: dict[str, list[str]] = {}
+    for name in dict.fromkeys(fit.split.dataset for fit in fits):
+        for file in needed_files(ready.sources[name]):
+            try:
+                with console.status(f"Fetching {file.name}"):
+                    fetch(file, ready.folder)
+            except UnavailableError as error:
+                problems.setdefault(name, []).append(str(error))
+    lines = [line for found in problems.values() for line in found]
+    others = len(problems) < len(ready.sources)
+    if problems and not (ready.request.skip_missing and others):
+        raise InputError("\n".join(lines) + " (or add --skip-missing to run the other datasets)" * others)
+    for line in lines:
+        ready.say(f"Skipping: {line}")
+    return set(problems)
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """SLURM, Kubernetes and spot machines give notice by SIGTERM. A program's own handler is left alone."""
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
+    if ours:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

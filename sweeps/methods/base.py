@@ -1,6 +1,5 @@
 """The interface between the sweep system and a detector."""
 
-import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -10,9 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from mcm.detectors.scaling import Scaler
 from mcm.errors import unknown_name
-from mcm.model.config import SCALINGS
+from mcm.model.config import PARAMETERS, SCALINGS
 from mcm.parameters import Choice, Number, Parameter
 from sweeps.fits import Fit, Params, Setting, canonical_json
 
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 
+PRECISION = PARAMETERS["precision"]
 SCALING = Choice("standard", options=SCALINGS)
 SHARED_PARAMETERS: dict[str, Parameter] = {"scaling": SCALING, "max_train_rows": Number(0, extension=True)}
 
@@ -37,13 +36,25 @@ class Cost(NamedTuple):
     flops: float = 0
     steps: float = 0
     cpu_seconds: float = 0
-    mask_flops: float = 0  # The part of `flops` that stays in fp32 at any precision
+    mask_flops: float = 0  # The part of `flops` that stays out of bf16 at any precision
+    updates: float = 0  # Weights times steps, where the optimiser's memory traffic counts
+    table_copies: float = 3  # Of the dataset in float64, held at once
+
+
+class Checkpoint(NamedTuple):
+    """Where a fit's training ended, for a longer fit of the same setting to carry on from."""
+
+    state: Any
+    seconds: float
+    n_bytes: int
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     fit: Fit
     split: "Split"
+    start: Checkpoint | None = None
+    keeps_checkpoint: bool = False
 
     def training_rows(self) -> np.ndarray:
         """A seeded sample if `max_train_rows` bites, in the split's order."""
@@ -88,15 +99,28 @@ class Outcome:
     losses: np.ndarray | None = None  # Before training, then of each epoch
     note: str | None = None  # A cap that took effect
     artifact: dict[str, np.ndarray] = field(default_factory=dict)
+    checkpoint: Checkpoint | None = None
 
 
 class Method(ABC):
+    """A detector, and what it can do. The layers above ask; they never go by its name."""
+
     name: str
     description: str
     version: str = "1"  # Raise it when results change, so that stored fits are trained again.
     own_parameters: Mapping[str, Parameter] = {}
     uses_gpu = False
-    packs = False  # Whether `train` gains from getting many tasks at once
+    stacks = False  # Whether fits of one shape train together, as one computation
+    measures: tuple[str, ...] = ()  # Of "latency" and "interpretability"
+    tuning_study: str | None = None  # The built-in study that `start: tuned` draws on
+    takes_bare_keys = False  # Whether `--set KEY=VALUE` reaches it without its name
+    columns: tuple[str, ...] = ()  # Parameters that have a column of their own in the store
+    reference: str | None = None  # How to find a method that is not built in, from any folder
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """What `--set METHOD.KEY` may call it."""
+        return (self.name,)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -108,7 +132,12 @@ class Method(ABC):
         return self.parameters[name].check(name, value)
 
     def defaults(self, protocol: str) -> Params:
-        return {name: parameter.default for name, parameter in self.parameters.items()}
+        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        return defaults | ({"scaling": "minmax"} if protocol == "adbench" else {})
+
+    def published_setting(self, dataset: str) -> Params | None:
+        """What its authors used on that dataset; None for a method without such settings."""
+        return None
 
     def simplify(self, params: Params) -> Params:
         """Give parameters that have no effect one fixed value, so that equal fits share a key."""
@@ -116,13 +145,17 @@ class Method(ABC):
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
         params = self.simplify(self.defaults(protocol) | chosen)
-        if self.packs and params.get("precision") == "auto":
+        if self.parameters.get("precision") is PRECISION and params["precision"] == "auto":
             params["precision"] = precision
         idle = [
             name for name, rule in self.parameters.items() if rule.extension and params[name] == rule.default
         ]
         hashed = {name: value for name, value in params.items() if name not in idle}
         return Setting(self.name, params, canonical_json([self.name, self.version, hashed]), self.version)
+
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
+        """Names the changes since `version` that move this fit's result. They go into its key."""
+        return ()
 
     def stack_key(self, fit: Fit) -> Hashable:
         """Fits on one dataset with the same value go into the same packs."""
@@ -132,51 +165,31 @@ class Method(ABC):
         """Fits with the same value come out of one training run."""
         return fit.key
 
+    def stack_limit(self, params: Params, shape: Shape, device: str, n_bytes: int) -> int:
+        """How many training runs one stack may hold in that much memory."""
+        return 1
+
+    def batches(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
+        """The tasks in the groups that `train` takes. A group's fits train together."""
+        return [[task] for task in tasks]
+
+    def can_be_timed(self, params: Params, n_features: int, device: str) -> bool:
+        """Whether a timing that was skipped for lack of memory would run now."""
+        return False
+
+    def latency_cost(self, params: Params, shape: Shape) -> Cost | None:
+        return self.cost(params, shape)
+
+    def estimator(self, params: Params, seed: int, device: str) -> Any:
+        """The unfitted `mcm` detector of this setting, for a method that has one."""
+        return None
+
     @abstractmethod
-    def cost(self, params: Params, shape: Shape) -> Cost: ...
+    def cost(self, params: Params, shape: Shape) -> Cost | None:
+        """None if it cannot be known."""
 
     @abstractmethod
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]: ...
-
-
-class Fitted(NamedTuple):
-    scorer: Scorer
-    note: str | None = None
-
-
-class SingleMethod(Method):
-    """A method that trains one fit at a time, on rows that are already scaled."""
-
-    @abstractmethod
-    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted: ...
-
-    def prepare(self) -> None:
-        """Load libraries, so that the first fit's time does not include that."""
-
-    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        self.prepare()
-        for task in tasks:
-            yield self._train_one(task, device)
-
-    def _train_one(self, task: Task, device: str) -> Outcome:
-        rows, seed = task.training_rows(), task.fit.split.seed
-        scaler = Scaler.fit(task.fit.params["scaling"], rows)
-        states = random.getstate(), np.random.get_state()
-        with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
-            # Libraries draw from the global generators. A notebook gets its own states back.
-            random.seed(seed)
-            np.random.seed(seed)
-            torch.manual_seed(seed)
-            try:
-                started = time.perf_counter()
-                scorer, note = self.fit(scaler.transform(rows), task.fit.params, seed, device)
-                seconds = elapsed(started, device)
-                outcome = task.outcome(lambda scored: scorer(scaler.transform(scored)), seconds)
-            finally:
-                random.setstate(states[0])
-                np.random.set_state(states[1])
-        outcome.note = note
-        return outcome
 
 
 def elapsed(started: float, device: str) -> float:

@@ -6,10 +6,12 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import torch
 
 from mcm.parameters import Choice, Number, Parameter, count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import SHARED_PARAMETERS, Cost, Fitted, Shape, SingleMethod
+from sweeps.methods.base import SHARED_PARAMETERS, Cost, Shape
+from sweeps.methods.single import Fitted, SingleMethod, lowered
 
 Arguments = Callable[[Params, np.ndarray, int], dict[str, Any]]
 
@@ -22,6 +24,8 @@ class PyodMethod(SingleMethod):
     own_parameters: Mapping[str, Parameter] = field(default_factory=dict)
     arguments: Arguments = lambda own, rows, seed: own  # Our parameters to the class's
     cpu_seconds: Callable[[Params, Shape], float] = lambda params, shape: 0.0
+    limits: Callable[[int], dict[str, int]] = lambda n_rows: {}  # The most that so many rows allow
+    dtype: type[np.floating] = np.float64
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         return Cost(cpu_seconds=0.05 + self.cpu_seconds(params, shape))
@@ -35,17 +39,40 @@ class PyodMethod(SingleMethod):
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         own = {name: value for name, value in params.items() if name not in SHARED_PARAMETERS}
-        detector = self._detector_class()(**self.arguments(own, rows, seed))
+        limits = self.limits(len(rows))
+        detector = self._detector(
+            self.arguments(own | {name: min(own[name], most) for name, most in limits.items()}, rows, seed)
+        )
         detector.fit(rows)
-        return Fitted(detector.decision_function)
+        return Fitted(detector.decision_function, lowered(own, limits), detector)
+
+    def _detector(self, arguments: dict[str, Any]) -> Any:
+        return self._detector_class()(**arguments)
+
+
+class _Ecod(PyodMethod):
+    def cost(self, params: Params, shape: Shape) -> Cost:
+        return super().cost(params, shape)._replace(table_copies=12)
+
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
+        # Its scores depend on the batch, and validation rows were once scored apart from held-out ones.
+        return (*super().marks(params, protocol, n_features), *["one-call"] * (protocol == "fair"))
+
+
+class _Lunar(PyodMethod):
+    def _detector(self, arguments: dict[str, Any]) -> Any:
+        detector = super()._detector(arguments)
+        detector.device = torch.device("cpu")  # It takes a GPU whenever it sees one, and was given none.
+        detector.network.cpu()
+        return detector
 
 
 def _pairs(shape: Shape) -> float:
     return shape.train_rows * (shape.train_rows + shape.scored_rows) * (shape.features + 20)
 
 
-def _within_rows(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
-    return own | {"n_neighbors": min(own["n_neighbors"], len(rows) - 1)}
+def _other_rows(n_rows: int) -> dict[str, int]:
+    return {"n_neighbors": n_rows - 1}
 
 
 def _deep_svdd(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
@@ -63,7 +90,7 @@ def _deep_svdd(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
 
 def _lunar(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
     return {
-        "n_neighbours": max(1, min(own["n_neighbors"], len(rows) // 2)),
+        "n_neighbours": own["n_neighbors"],
         "n_epochs": own["epochs"],
         "epsilon": own["epsilon"],
         "lr": own["lr"],
@@ -76,7 +103,7 @@ def classical_methods() -> list[PyodMethod]:
     return [
         PyodMethod(
             "iforest",
-            "Isolation forest (PyOD)",
+            "Isolation forest (PyOD); a tree samples at most max_samples rows",
             "iforest.IForest",
             {"n_estimators": count(100), "max_features": positive(1, high=1), "max_samples": count(256)},
             lambda own, rows, seed: (
@@ -91,8 +118,8 @@ def classical_methods() -> list[PyodMethod]:
             "Local outlier factor (PyOD)",
             "lof.LOF",
             {"n_neighbors": count(20)},
-            _within_rows,
-            lambda params, shape: 5e-11 * _pairs(shape),
+            cpu_seconds=lambda params, shape: 5e-11 * _pairs(shape),
+            limits=_other_rows,
         ),
         PyodMethod(
             "ocsvm",
@@ -102,7 +129,7 @@ def classical_methods() -> list[PyodMethod]:
             lambda own, rows, seed: {"nu": own["nu"], "gamma": own["gamma_factor"] / rows.shape[1]},
             lambda params, shape: 8e-10 * _pairs(shape),
         ),
-        PyodMethod(
+        _Ecod(
             "ecod",
             "Empirical tail probabilities (PyOD); looks at the test rows as a whole",
             "ecod.ECOD",
@@ -121,16 +148,17 @@ def classical_methods() -> list[PyodMethod]:
             },
             _deep_svdd,
             lambda params, shape: 1e-3 * params["epochs"] * shape.train_rows / params["batch_size"],
+            dtype=np.float32,
         ),
         PyodMethod(
             "knn",
             "Mean distance to the nearest training rows (PyOD)",
             "knn.KNN",
             {"n_neighbors": count(5), "method": Choice("mean", options=("mean", "largest", "median"))},
-            _within_rows,
-            lambda params, shape: 5e-11 * _pairs(shape),
+            cpu_seconds=lambda params, shape: 5e-11 * _pairs(shape),
+            limits=_other_rows,
         ),
-        PyodMethod(
+        _Lunar(
             "lunar",
             "LUNAR (PyOD), on at most 20,000 rows",
             "lunar.LUNAR",
@@ -144,5 +172,7 @@ def classical_methods() -> list[PyodMethod]:
             },
             _lunar,
             lambda params, shape: 4e-5 * params["epochs"] * shape.train_rows,
+            lambda n_rows: {"n_neighbors": max(1, n_rows // 2)},
+            np.float32,
         ),
     ]

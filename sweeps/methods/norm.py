@@ -3,7 +3,8 @@
 import numpy as np
 
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape, SingleMethod
+from sweeps.methods.base import Cost, Shape
+from sweeps.methods.single import Fitted, SingleMethod
 
 
 class Norm(SingleMethod):

@@ -5,7 +5,7 @@ from functools import cache
 from mcm.errors import unknown_name
 from sweeps.methods.base import Method
 from sweeps.methods.classical import classical_methods
-from sweeps.methods.custom import CustomMethod
+from sweeps.methods.custom.method import CustomMethod
 from sweeps.methods.deep.dagmm import Dagmm
 from sweeps.methods.deep.drl import Drl
 from sweeps.methods.deep.dte import DteCategorical

@@ -1,21 +1,24 @@
-"""Rough training times, for sizing packs, for the progress bar and for `--dry-run`."""
+"""Rough training times and memory, for sizing packs, for the progress bar and for `--dry-run`."""
 
+import math
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mcm.model.config import Member, Recipe
-from mcm.training.memory import flops_per_row
+from mcm.training.memory import GIB, flops_per_row
 from mcm.training.trainer import Trainer
 from sweeps.data.sources import Source
-from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
+from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
 from sweeps.methods.base import Cost, Method, Shape, elapsed
-from sweeps.methods.mcm.masked import MaskedCellModelling
 
+UNKNOWN_SECONDS = 10.0  # What stands in where a number is needed all the same
 _SECONDS_PER_FIT = 0.02  # Metrics and storing
 _BASELINE_EFFICIENCY = 0.6  # Their layers are narrower than those that the rates were taken on.
+_STACK_BYTES = 16 * GIB  # Assumed; a worker with less splits the stack.
+_WORKER_BYTES = GIB // 4
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,23 @@ class Rates:
 
     fp32: float  # FLOP/s
     bf16: float
-    packed_step_seconds: float  # What a step costs a member before any arithmetic
-    step_seconds: float = 1e-3  # The same for a baseline
+    masks: float  # Of mask networks outside bf16: TF32 on a GPU
+    stack_step_seconds: float  # What a step costs before any arithmetic, however many members share it
+    update_seconds: float  # Adam's, per weight
+    step_seconds: float = 1e-3  # A baseline's step, before any arithmetic
 
 
 # A recent x86 core, and an H200 under this project's prototype; see docs/performance.md.
-TYPICAL_RATES = {"cpu": Rates(60e9, 100e9, 1.5e-3), "cuda": Rates(40e12, 100e12, 2e-5)}
+TYPICAL_RATES = {
+    "cpu": Rates(60e9, 100e9, 60e9, 1.5e-3, 3e-9),
+    "cuda": Rates(27e12, 127e12, 60e12, 6e-4, 1.5e-11),
+}
 
 
 def measure_rates(device: str) -> Rates:
     """Time a few real steps here, on the threads that torch is set to use."""
-    table = np.random.default_rng(0).normal(size=(512, 32))
-    members, warm_up, timed = ([Member()] * 16, 5, 20) if device == "cuda" else ([Member()], 1, 3)
+    table, typical = np.random.default_rng(0).normal(size=(512, 32)), TYPICAL_RATES[device]
+    members, warm_up, timed = ([Member()] * 30, 8, 20) if device == "cuda" else ([Member()], 1, 3)
 
     def rate(precision: str) -> float:
         recipe = Recipe(precision=precision)
@@ -44,46 +52,81 @@ def measure_rates(device: str) -> Rates:
         elapsed(0, device)
         started = time.perf_counter()
         trainer.train_to(warm_up + timed)
-        return 3 * flops_per_row(recipe, 32) * len(table) * len(members) * timed / elapsed(started, device)
+        step = elapsed(started, device) / timed
+        arithmetic = max(step - typical.stack_step_seconds, step / 2)
+        return 3 * flops_per_row(recipe, 32) * len(table) * len(members) / arithmetic
 
-    return Rates(rate("fp32"), rate("bf16"), TYPICAL_RATES[device].packed_step_seconds)
+    fp32 = rate("fp32")
+    return replace(typical, fp32=fp32, bf16=rate("bf16"), masks=fp32 * typical.masks / typical.fp32)
 
 
 @dataclass(frozen=True)
+class Price:
+    """Of one training run."""
+
+    own: float  # Seconds
+    shared: float = 0  # Seconds that all runs of a stack pay once
+    stack_limit: int = 1
+
+    def of(self, n_runs: int) -> float:
+        return n_runs * self.own + math.ceil(n_runs / self.stack_limit) * self.shared
+
+
+@dataclass
 class TimeModel:
     methods: Mapping[str, Method]
     sources: Mapping[str, Source]
     device: str
-    rates: Rates
+    rates: Mapping[str, Rates] = field(default_factory=lambda: TYPICAL_RATES)
+    _timings: dict[str, dict[str, tuple[float, int]]] = field(default_factory=dict)
 
-    def on_gpu(self, fit: Fit) -> bool:
-        return self.device == "cuda" and self.methods[fit.setting.method].uses_gpu
+    def device_of(self, fit: Fit) -> str:
+        return self.device if self.methods[fit.setting.method].uses_gpu else "cpu"
 
-    def cost(self, fit: Fit) -> Cost:
-        source, method = self.sources[fit.split.dataset], self.methods[fit.setting.method]
-        normals, anomalies = source.rows - source.anomalies, source.anomalies
+    def knows(self, fit: Fit) -> bool:
+        """Whether its price comes from the method, and not from timings."""
+        return self._cost(fit) is not None
+
+    def observe(self, timings: Iterable[tuple[str, str, float]]) -> None:
+        """Learn from the method, dataset and seconds of finished fits."""
+        for method, dataset, seconds in timings:
+            total, count = self._timings.setdefault(method, {}).get(dataset, (0.0, 0))
+            self._timings[method][dataset] = total + seconds, count + 1
+
+    def price(self, fit: Fit) -> Price | None:
+        """None for a user's method that has not been timed on this dataset."""
+        method, device = self.methods[fit.setting.method], self.device_of(fit)
+        rates, shape = self.rates[device], self._shape(fit)
+        cost = self._cost(fit)
+        if cost is None:
+            total, count = self._timings.get(method.name, {}).get(fit.split.dataset, (0.0, 0))
+            return Price(total / count + _SECONDS_PER_FIT) if count else None
+        rate = getattr(rates, fit.params.get("precision", ""), rates.fp32 * _BASELINE_EFFICIENCY)
+        own = (cost.flops - cost.mask_flops) / rate + cost.mask_flops / rates.masks
+        own += cost.updates * rates.update_seconds + cost.cpu_seconds + _SECONDS_PER_FIT
+        if not method.stacks or fit.times_latency:
+            return Price(own + cost.steps * rates.step_seconds)
+        limit = method.stack_limit(fit.params, shape, device, _STACK_BYTES)
+        return Price(own, cost.steps * rates.stack_step_seconds, limit)
+
+    def host_bytes(self, fit: Fit) -> int:
+        source = self.sources[fit.split.dataset]
+        copies = (self._cost(fit) or Cost()).table_copies
+        return _WORKER_BYTES + int(copies * 8 * source.rows * source.features)
+
+    def _cost(self, fit: Fit) -> Cost | None:
+        method = self.methods[fit.setting.method]
+        return (method.latency_cost if fit.times_latency else method.cost)(fit.params, self._shape(fit))
+
+    def _shape(self, fit: Fit) -> Shape:
+        source, protocol = self.sources[fit.split.dataset], fit.split.protocol
+        rows, normals = source.rows, source.rows - source.anomalies
         if fit.split.anomaly_type:
-            normals, anomalies = SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES
-        train = normals // 2 if fit.split.protocol == "released" else normals * 2 // 5
-        capped = min(train, fit.params["max_train_rows"] or train)
-        shape = Shape(max(2, capped), normals + anomalies - train, source.features)
-        if fit.times_latency and isinstance(method, MaskedCellModelling):
-            return method.latency_cost(fit.params, shape)
-        return method.cost(fit.params, shape)
-
-    def seconds(self, fit: Fit) -> float:
-        cost = self.cost(fit)
-        if self.methods[fit.setting.method].packs:
-            rate, per_step = getattr(self.rates, fit.params["precision"]), self.rates.packed_step_seconds
-        else:
-            rate, per_step = self.rates.fp32 * _BASELINE_EFFICIENCY, self.rates.step_seconds
-        arithmetic = (cost.flops - cost.mask_flops) / rate + cost.mask_flops / self.rates.fp32
-        return arithmetic + cost.steps * per_step + cost.cpu_seconds + _SECONDS_PER_FIT
-
-    def runs(self, fits: Iterable[Fit]) -> list[tuple[list[Fit], float]]:
-        """The fits that come out of each training run, and its seconds."""
-        by_lineage: dict[object, list[Fit]] = {}
-        for fit in fits:
-            lineage = fit.setting.method, fit.split.dataset, self.methods[fit.setting.method].lineage(fit)
-            by_lineage.setdefault(lineage, []).append(fit)
-        return [(run, max(map(self.seconds, run))) for run in by_lineage.values()]
+            rows, normals = SYNTHETIC_NORMALS + SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS
+        train = normals * 2 // 5 if protocol == "fair" else normals // 2
+        if protocol == "adbench":
+            rows = min(rows, ADBENCH_ROWS)
+            train = round(rows * (1 - ADBENCH_TEST_SHARE))
+        elif protocol == "given" and source.loaded and not fit.split.anomaly_type:
+            train = source.loaded.n_train or train
+        return Shape(max(2, min(train, fit.params["max_train_rows"] or train)), rows - train, source.features)

@@ -1,46 +1,34 @@
 """Expands designs into fits, as far as the stored results allow.
 
-Planning is a pure function of the results. A run plans, trains what is missing and plans again
-until nothing new appears, which is how stages, search rounds and resuming all work.
+A plan is a pure function of the results, whatever their order of arrival. Each cell is planned by a
+generator that pauses until the fits that it needs have results, so planning again costs only what is new.
+Stages, search rounds and resuming all work that way.
 """
 
-import csv
-from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from statistics import fmean
 from typing import Any
 
-from mcm.errors import InputError
 from sweeps.data.sources import Source
 from sweeps.fits import Fit, Params, Setting, SplitSpec, canonical_json
 from sweeps.planning import search
 from sweeps.planning.design import Arm, Design
+from sweeps.planning.plan import Plan
+from sweeps.planning.stage import Job, Stage
 from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import Results, choose, merit
-from sweeps.studies.schema import Study
+from sweeps.store.selection import Results, choose
 
 _LEAST_RESERVE = 0.05  # So that studies with ratios up to the paper's share one test set
 
 
-@dataclass
-class Plan:
-    studies: list[StudyRecord] = field(default_factory=list)
-    fits: dict[str, Fit] = field(default_factory=dict)
-    later: dict[str, list[Fit]] = field(default_factory=dict)  # By study: stand-ins for fits that must wait
-
-    @property
-    def waiting(self) -> list[Fit]:
-        return [fit for fits in self.later.values() for fit in fits]
-
-
-@cache
-def published_settings() -> dict[str, Params]:
-    lines = files("sweeps").joinpath("studies/published-settings.csv").read_text("utf-8").splitlines()
-    return {
-        row.pop("dataset"): {name: float(text) for name, text in row.items()} for row in csv.DictReader(lines)
-    }
+@dataclass(frozen=True)
+class Hardware:
+    device: str = "cpu"
+    precision: str = "fp32"  # What `auto` means
+    names: Mapping[str, str] = field(default_factory=dict)  # Of "cpu" and "cuda"
+    timed_on: Mapping[str, str] = field(default_factory=dict)  # The name in each stored timing, by key
 
 
 def _column_name(arm: Arm, axes: Params, alone: bool) -> str:
@@ -54,27 +42,36 @@ def _column_name(arm: Arm, axes: Params, alone: bool) -> str:
 
 
 class Planner:
-    def __init__(
-        self,
-        designs: list[Design],
-        overrides: dict[str, list[Any]],
-        *,
-        device: str,
-        precision: str,
-        published: bool,
-    ) -> None:
-        self._designs, self._overrides = designs, overrides
-        self._device, self._precision, self._published = device, precision, published
+    def __init__(self, designs: list[Design], hardware: Hardware, results: Results) -> None:
+        """`results` holds the fits that will not be tried again in this run. The caller adds to it."""
+        self.plan = Plan()
+        self._hardware, self._results = hardware, results
         self._settings: dict[tuple[str, str, str], Setting] = {}
-        self._plan = Plan()
-        self._results: Results = {}
-        self._tuned: dict[tuple[Any, ...], tuple[Cell, list[Params]]] = {}
+        self._tunings: dict[tuple[Any, ...], Stage] = {}
+        self._jobs: list[tuple[Job, list[str] | None]] = []
+        self._behind: dict[str, set[str]] = {}  # By study: the fits that only serve to choose settings
+        self.plan.studies = [self._study(design) for design in designs]
+        self.advance()
 
-    def plan(self, results: Results) -> Plan:
-        """`results` holds the fits that will not be tried again in this run."""
-        self._plan, self._results, self._tuned = Plan(), results, {}
-        self._plan.studies = [self._study(design) for design in self._designs]
-        return self._plan
+    def advance(self) -> None:
+        """Plan whatever the results now allow."""
+        paused = []
+        for job, needs in self._jobs:
+            try:
+                needs = next(job) if needs is None else needs
+                while needs is not None:
+                    while needs and needs[-1] in self._results:
+                        needs.pop()
+                    if needs:
+                        break
+                    needs = next(job)
+                paused.append((job, needs))
+            except StopIteration:
+                continue
+        self._jobs = paused
+        for record in self.plan.studies:
+            if len(record.tuning_keys) < len(self._behind[record.name]):
+                record.tuning_keys = sorted(self._behind[record.name])
 
     def _study(self, design: Design) -> StudyRecord:
         study = design.study
@@ -84,165 +81,124 @@ class Planner:
             protocol=study.protocol,
             select=str(study.select),
             seeds=study.seeds,
-            overrides=self._overrides,
+            overrides=design.overrides,
             datasets={name: source.facts() for name, source in design.sources.items()},
             cells=[],
             measure=study.measure,
             missing_datasets=list(design.missing_datasets),
             definition=study.model_dump(mode="json", exclude_defaults=True),
+            origins=design.origins(),
         )
-        later = self._plan.later.setdefault(design.name, [])
+        self.plan.later[design.name], self._behind[design.name] = {}, set()
         reserve = max([_LEAST_RESERVE, *study.train_contamination]) if study.train_contamination else 0.0
         ratios: list[float | None] = [*study.train_contamination] or [None]
         types: list[str | None] = [*study.anomaly_types] or [None]
         for arm in design.arms:
-            for source, ratio, anomaly_type, axes in product(
-                arm.sources, ratios, types, search.grid(dict(arm.axes))
-            ):
-                splits = [
-                    SplitSpec(
-                        source.name,
-                        source.content_hash,
-                        study.protocol,
-                        seed,
-                        ratio or 0.0,
-                        reserve,
-                        anomaly_type,
-                    )
-                    for seed in study.seeds
-                ]
+            for source, ratio, kind, axes in product(arm.sources, ratios, types, search.grid(dict(arm.axes))):
+                split = SplitSpec(
+                    source.name, source.content_hash, study.protocol, 0, ratio or 0.0, reserve, kind
+                )
                 column = _column_name(arm, axes, alone=len(design.arms) == 1)
-                cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, ratio, anomaly_type)
+                cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, ratio, kind)
+                stage = self._stage(
+                    cell, arm, arm.params | arm.variant | axes, design, source, split, study.measure
+                )
                 if arm.tuning is None:
-                    self._search(cell, arm, arm.params | arm.variant | axes, study, splits, later)
+                    job = stage.search()
                 else:
-                    record.tuning_keys += self._from_tuned(
-                        cell, arm, arm.tuning, source, study, splits, later
-                    )
+                    job = self._from_tuned(stage, self._tuning(arm, arm.tuning, design, source), design)
+                self._jobs.append((job, None))
                 record.cells.append(cell)
-        record.tuning_keys = list(dict.fromkeys(record.tuning_keys))
         return record
 
-    def _fit(self, arm: Arm, chosen: Params, study: Study, split: SplitSpec) -> Fit:
-        return Fit(split, self._setting(arm, chosen, study), self._measure(study))
-
-    def _measure(self, study: Study) -> str | None:
-        # A timing is the one result that belongs to its device.
-        return f"latency-{self._device}" if study.measure == "latency" else study.measure
-
-    def _setting(self, arm: Arm, chosen: Params, study: Study) -> Setting:
-        memo = (arm.method.name + arm.method.version, study.protocol, repr(chosen))
-        if memo not in self._settings:
-            checked = {name: arm.method.check(name, value) for name, value in chosen.items()}
-            self._settings[memo] = arm.method.setting(checked, study.protocol, self._precision)
-        return self._settings[memo]
-
-    def _add(self, fit: Fit) -> str:
-        self._plan.fits.setdefault(fit.key, fit)
-        return fit.key
-
-    def _search(
-        self, cell: Cell, arm: Arm, fixed: Params, study: Study, splits: list[SplitSpec], later: list[Fit]
-    ) -> list[Params]:
-        """Fill in the cell's candidates, and return the first seed's settings."""
-        default = search.default_setting(arm.space, arm.method.defaults(study.protocol))
-        count = search.n_settings(arm.space, study.sampler, study.budget)
-
-        def keys_of(settings: list[Params], on: list[SplitSpec]) -> list[list[str]]:
-            complete = [self._setting(arm, fixed | setting, study) for setting in settings]
-            return [
-                [self._add(Fit(split, setting, self._measure(study))) for setting in complete] for split in on
-            ]
-
-        def suggested(on: list[SplitSpec]) -> list[Params]:
-            def objective(settings: list[Params]) -> list[float] | None:
-                by_setting = list(zip(*keys_of(settings, on), strict=True))
-                if any(key not in self._results for keys in by_setting for key in keys):
-                    return None
-                return [
-                    fmean(merit(str(study.select), key, self._results) for key in keys) for keys in by_setting
-                ]
-
-            return search.suggest(arm.space, default, count, study.round_size, objective)
-
-        if study.sampler == "optuna" and count > 1:
-            # As in selection, only the test rule may pool the seeds.
-            groups = [splits] if study.select == "test" else [[split] for split in splits]
-            by_group = [suggested(group) for group in groups]
-            cell.aligned, settings = len(groups) == 1, by_group[0]
-            cell.keys = [
-                keys for found, group in zip(by_group, groups, strict=True) for keys in keys_of(found, group)
-            ]
-            for split, keys in zip(splits, cell.keys, strict=True):
-                cell.waiting += count - len(keys)
-                later += [self._fit(arm, fixed | default, study, split)] * (count - len(keys))
-        else:
-            settings = (
-                search.grid(arm.space)
-                if study.sampler == "grid"
-                else search.sample(arm.space, default, count)
-            )
-            cell.keys, cell.default, count = keys_of(settings, splits), settings.index(default), len(settings)
-        cell.searched, cell.tried = list(arm.space), count
-        cell.untuned_keys = [keys[cell.default] for keys in cell.keys]
-        return [fixed | setting for setting in settings]
-
-    def _tuning_stage(self, tuning: Arm, source: Source, study: Study) -> tuple[Cell, list[Params]]:
-        memo = (source.name, study.protocol, *study.seeds)
-        if memo not in self._tuned:
-            base = {}
-            if self._published:
-                if source.name not in published_settings():
-                    raise InputError(
-                        f"{source.name} has no published settings. Drop --published-settings to tune it."
-                    )
-                base = published_settings()[source.name]
-            cell = Cell(source.name, "mcm", "mcm", "mcm", [])
-            splits = [
-                SplitSpec(source.name, source.content_hash, study.protocol, seed) for seed in study.seeds
-            ]
-            stage = study.model_copy(update={"sampler": "grid", "measure": None})
-            fixed, candidates = base | tuning.params, search.grid(tuning.space)
-            if len(candidates) == 1:  # It wins untried.
-                self._tuned[memo] = cell, [fixed | candidates[0]]
-            else:
-                self._tuned[memo] = cell, self._search(cell, tuning, fixed, stage, splits, [])
-        return self._tuned[memo]
-
-    def _from_tuned(
+    def _stage(
         self,
         cell: Cell,
         arm: Arm,
-        tuning: Arm,
+        fixed: Params,
+        design: Design,
         source: Source,
-        study: Study,
-        splits: list[SplitSpec],
-        later: list[Fit],
-    ) -> list[str]:
-        """Fill in a cell that starts from the tuned setting. Returns the tuning keys that it rests on."""
-        stage, settings = self._tuning_stage(tuning, source, study)
-        changes = arm.variant | cell.axes
-        untuned = (
-            tuning.params
-            | search.default_setting(tuning.space, arm.method.defaults(study.protocol))
-            | changes
+        split: SplitSpec,
+        measure: str | None,
+    ) -> Stage:
+        study = design.study
+        return Stage(
+            cell,
+            arm,
+            fixed,
+            [replace(split, seed=seed) for seed in study.seeds],
+            str(study.select),
+            partial(self._fit, arm, source, measure),
+            self.plan,
+            self._results,
+            later=self.plan.later[design.name],
+            behind=self._behind[design.name],
         )
-        cell.untuned_keys = [self._fit(arm, untuned, study, split).key for split in splits]
-        cell.tried, cell.tuned_by = stage.tried, "published" if self._published else "tuning"
-        needed = [key for keys in stage.keys for key in keys]
-        if needed and not (changes or study.measure or study.train_contamination or study.anomaly_types):
-            cell.keys, cell.searched, cell.default = (
-                stage.keys,
-                stage.searched,
-                stage.default,
-            )  # It is that search.
-        elif all(key in self._results for key in needed):
-            picks = choose(str(study.select), stage, self._results) if needed else [0] * len(splits)
-            chosen = zip(picks, splits, strict=True)
-            cell.keys = [
-                [self._add(self._fit(arm, settings[pick] | changes, study, split))] for pick, split in chosen
-            ]
-        else:
-            cell.waiting = len(splits)
-            later += [self._fit(arm, settings[stage.default] | changes, study, split) for split in splits]
-        return needed
+
+    def _fit(self, arm: Arm, source: Source, measure: str | None, chosen: Params, split: SplitSpec) -> Fit:
+        method, hardware = arm.method, self._hardware
+        memo = (method.name + method.version, split.protocol, repr(chosen))
+        if memo not in self._settings:
+            checked = {name: method.check(name, value) for name, value in chosen.items()}
+            self._settings[memo] = method.setting(checked, split.protocol, hardware.precision)
+        setting = self._settings[memo]
+        marks = method.marks(setting.params, split.protocol, source.features)
+        if measure != "latency":
+            return Fit(split, setting, measure, marks)
+        # A timing is the one result that belongs to its hardware. The first release's keys lack the name.
+        device = hardware.device if method.uses_gpu else "cpu"
+        fit, name = Fit(split, setting, f"latency-{device}", marks), hardware.names.get(device, device)
+        return fit if hardware.timed_on.get(fit.key) == name else replace(fit, marks=(*marks, name))
+
+    def _tuning(self, arm: Arm, tuning: Arm, design: Design, source: Source) -> Stage:
+        """The search that an arm starts from. Arms of all studies share it."""
+        study = design.study
+        base = (arm.method.published_setting(source.name) or {}) if arm.published else {}
+        fixed = base | tuning.params
+        memo = (
+            source.name,
+            arm.method.name,
+            repr([fixed, tuning.space]),
+            tuning.sampling,
+            study.protocol,
+            study.select,
+            *study.seeds,
+        )
+        if memo not in self._tunings:
+            cell = Cell(source.name, tuning.label, tuning.label, arm.method.name, [])
+            split = SplitSpec(source.name, source.content_hash, study.protocol, 0)
+            stage = self._tunings[memo] = self._stage(cell, tuning, fixed, design, source, split, None)
+            stage.behind, stage.stages_after = set(), 1
+            if tuning.sampling.n_settings(tuning.space) == 1:  # It wins untried.
+                stage.settings = [[fixed | stage.default]] * len(study.seeds)
+            else:
+                self._jobs.append((stage.search(), None))
+        return self._tunings[memo]
+
+    def _from_tuned(self, stage: Stage, tuning: Stage, design: Design) -> Job:
+        """Fills in a cell that starts from the tuned setting."""
+        cell, study, changes, found = stage.cell, design.study, stage.fixed, tuning.cell
+        untuned = tuning.arm.params | tuning.default | changes
+        cell.untuned_keys = [stage.make_fit(untuned, split).key for split in stage.splits]
+        cell.tried, cell.tuned_by = found.tried, "published" if stage.arm.published else "tuning"
+        scenario = study.measure or study.train_contamination or study.anomaly_types
+        is_that_search = found.tried > 1 and not (changes or scenario)
+        if not is_that_search:
+            stage.await_fits([tuning.fixed | tuning.default | changes])
+        while True:
+            needed = [key for keys in found.keys for key in keys]
+            stage.behind.update(needed, tuning.behind)
+            if is_that_search:
+                cell.keys, cell.searched, cell.default = found.keys, found.searched, found.default
+                cell.aligned, cell.waiting = found.aligned, found.waiting
+            if not found.waiting:
+                break
+            yield None
+        if is_that_search:
+            return
+        yield needed
+        picks = choose(stage.rule, found, self._results) if found.keys else [0] * len(stage.splits)
+        stage.settle(
+            [[settings[pick] | changes] for settings, pick in zip(tuning.settings, picks, strict=True)]
+        )
+        stage.await_fits([])

@@ -1,24 +1,41 @@
-"""The settings to try: a whole grid, a random sample, or Optuna's suggestions round by round."""
+"""The settings to try: a whole grid, a random sample, Optuna's rounds, or the rungs of halving."""
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Generator
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from sweeps.fits import Params, canonical_json
-from sweeps.studies.schema import Range
+from sweeps.studies.schema import Range, Study
 
 Space = dict[str, Range | list[Any]]
-# Gives a round's objective values (NaN for a fit that is not sound), or None while it is unfinished.
-Objective = Callable[[list[Params]], list[float] | None]
 
 _MOST_DRAWS_PER_SETTING = 200
 
 
-def n_settings(space: Space, sampler: str, budget: int) -> int:
-    size = math.prod(_n_values(values) for values in space.values())
-    return int(size if sampler == "grid" else min(size, budget))
+class Sampling(NamedTuple):
+    sampler: str = "grid"
+    budget: int | None = None  # Of settings; None takes them all.
+    round_size: int = 1
+
+    @classmethod
+    def of(cls, study: Study, space: Space) -> Self:
+        unbounded = "budget" not in study.model_fields_set and not any(
+            isinstance(v, Range) for v in space.values()
+        )
+        everything = study.sampler == "grid" or (study.sampler == "halving" and unbounded)
+        return cls(study.sampler, None if everything else study.budget, study.round_size)
+
+    def n_settings(self, space: Space) -> int:
+        return int(min(math.prod(_n_values(values) for values in space.values()), self.budget or math.inf))
+
+
+def rungs(n_settings: int, epochs: int) -> list[tuple[int, int]]:
+    """Successive halving's settings and epochs per rung. The best third goes on, for thrice the epochs."""
+    lengths = sorted({max(1, round(epochs / 3**below)) for below in range(3)})
+    ladder = [(max(1, round(n_settings / 3**rung)), reached) for rung, reached in enumerate(lengths)]
+    return [(n, reached) for n, reached in ladder if n > 1 or reached == epochs]
 
 
 def _n_values(values: Range | list[Any]) -> float:
@@ -73,10 +90,12 @@ def sample(space: Space, default: Params, count: int) -> list[Params]:
     return list(settings.values())
 
 
-def suggest(space: Space, default: Params, count: int, round_size: int, objective: Objective) -> list[Params]:
-    """The settings up to the first unfinished round.
+def suggest(
+    space: Space, default: Params, count: int, round_size: int
+) -> Generator[list[Params], list[float], None]:
+    """Yields each round's settings, and is sent their values: NaN for a fit that is not sound.
 
-    The sampler is seeded and is told the stored results in order, so replaying it is how a search resumes.
+    The sampler is seeded and is told results in the order of asking, so a rerun suggests the same again.
     """
     import optuna
     from optuna import distributions
@@ -100,13 +119,8 @@ def suggest(space: Space, default: Params, count: int, round_size: int, objectiv
         {n: default[n] if isinstance(v, Range) else v.index(default[n]) for n, v in space.items()}
     )
     optuna_space = {name: distribution(values) for name, values in space.items()}
-    settings: list[Params] = []
-    while len(settings) < count:
-        trials = [study.ask(optuna_space) for _ in range(min(round_size, count - len(settings)))]
-        asked = [decoded(trial.params) for trial in trials]
-        settings += asked
-        if (values := objective(asked)) is None:
-            break
+    for asked in range(0, count, round_size):
+        trials = [study.ask(optuna_space) for _ in range(min(round_size, count - asked))]
+        values = yield [decoded(trial.params) for trial in trials]
         for trial, value in zip(trials, values, strict=True):
             study.tell(trial, 0.0 if math.isnan(value) else value)
-    return settings

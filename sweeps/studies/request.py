@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcm.errors import InputError, unknown_name
+from mcm.parameters import count, positive
 from mcm.tables.options import TableOptions
 from sweeps.fits import PROTOCOLS
 
@@ -31,6 +32,9 @@ class Request:
     address: str | None = None
     executor: str = "ray"
     wait: float = DEFAULT_WAIT_SECONDS
+    timeout: float | None = None
+    workers: int | None = None
+    callbacks: list[Any] = field(default_factory=list)
     command: str = ""
 
     def __post_init__(self) -> None:
@@ -48,6 +52,14 @@ class Request:
             raise InputError(
                 "--address names a Ray cluster, which the inline executor cannot use. Drop one of them."
             )
+        if self.callbacks and self.executor != "ray":
+            raise InputError(
+                "Callbacks are Ray Tune's, which the inline executor does not use. Drop one of them."
+            )
+        if self.timeout is not None:
+            positive(1).check("--timeout", self.timeout)
+        if self.workers is not None:
+            count(1).check("--workers", self.workers)
         for seed in self.seeds:
             if not isinstance(seed, int) or not 0 <= seed < 2**31:
                 raise InputError(

@@ -1,5 +1,6 @@
 """The schema of a study file."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -36,15 +37,17 @@ Values = Annotated[list[JsonValue], BeforeValidator(_listed), Field(min_length=1
 
 
 class Range(Strict):
-    low: float
-    high: float
+    low: Annotated[float, Field(gt=-1e100, lt=1e100)]
+    high: Annotated[float, Field(gt=-1e100, lt=1e100)]
     log: bool = False
     whole: bool = False
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        if not self.low < self.high or (self.log and self.low <= 0):
+        if not self.low < self.high or (self.log and self.low <= 1e-100):
             raise InputError("low must be below high, and above 0 on a log scale.")
+        if self.whole and math.ceil(self.low) > self.high:
+            raise InputError("There is no whole number from low to high. Widen the range.")
         return self
 
 
@@ -67,34 +70,51 @@ class Entry(Strict):
     search: Annotated[dict[str, Range | Values], BeforeValidator(_space)] = {}
     axes: dict[str, Values] = {}
     variant: dict[str, JsonValue] = {}
-    start: Literal["defaults", "tuned"] = "defaults"
+    start: Literal["defaults", "tuned", "published"] = "defaults"
+    higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
-        names = [*self.params, *self.search, *self.axes, *self.variant]
-        for name in names:
-            if names.count(name) > 1:
+        tuned, varied = [*self.params, *self.search], [*self.axes, *self.variant]
+        # After tuning, a column may change a parameter that was tuned.
+        for names in (tuned, varied) if self.start == "tuned" else (tuned + varied,):
+            for name in (name for name in names if names.count(name) > 1):
                 raise InputError(
                     f"{name} is given twice. Keep it in one of params, search, axes and variant."
                 )
-        if self.start == "tuned" and (self.search or self.params):
+        if self.start == "published" and tuned:
+            raise InputError("`start: published` brings its own settings. Change them with variant or axes.")
+        if self.start == "tuned" and self.params and not self.search:
             raise InputError(
                 "`start: tuned` takes its settings from tuning. Change them with variant or axes."
             )
         return self
 
 
+class Inclusion(Strict):
+    """A study that another one runs, with what the flags of the same names would change."""
+
+    study: str
+    datasets: Names | None = None
+    published_settings: bool = False
+    set: dict[str, Values] = {}
+
+
+def _inclusions(value: Any) -> Any:
+    return [{"study": item} if isinstance(item, str) else item for item in _listed(value)]
+
+
 class Study(Strict):
     description: str = ""
-    include: list[str] = []
+    include: Annotated[list[Inclusion], BeforeValidator(_inclusions)] = []
     datasets: Names = ["paper"]
     seeds: Annotated[
         list[Annotated[int, Field(ge=0, le=MOST_SEED)]], BeforeValidator(_listed), Field(min_length=1)
     ] = [42, 0, 1]
-    protocol: Literal["released", "fair"] = "fair"
+    protocol: Literal["released", "fair", "adbench", "given"] = "fair"
     select: Literal["test", "validation", "label-free"] | None = None
-    sampler: Literal["grid", "random", "optuna"] = "grid"
+    sampler: Literal["grid", "random", "optuna", "halving"] = "grid"
     budget: Annotated[int, Field(ge=1)] = 16
     round_size: Annotated[int, Field(ge=1)] = 8
     train_contamination: Annotated[list[Annotated[float, Field(ge=0, le=0.5)]], BeforeValidator(_listed)] = []
@@ -112,7 +132,9 @@ class Study(Strict):
     def _complete(self) -> Self:
         if bool(self.methods) == bool(self.include):
             raise InputError("A study needs either `methods` or `include`, and not both.")
-        if self.include and (ignored := self.model_fields_set - {"include", "description"}):
+        if self.include and (
+            ignored := self.model_fields_set - {"include", "description", "datasets", "seeds"}
+        ):
             raise InputError(f"`{min(ignored)}` has no effect beside `include`. Give it on the command line.")
         ranged = [
             n

@@ -4,7 +4,7 @@ import botocore.session
 from botocore.validate import validate_parameters
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from sweeps.studies.loading import parse_yaml
+from sweeps.studies.plain_yaml import parse_yaml
 
 ROOT = Path(__file__).parents[2]
 TEXT = (ROOT / "cluster.yaml").read_text()

@@ -13,7 +13,6 @@ from scipy.stats import multivariate_normal
 
 from sweeps.methods.deep import dagmm, drl, dte, goad, icl, neutralad
 from sweeps.methods.registry import built_in_methods
-from sweeps.reports import published
 
 DEEP = ["dagmm", "goad", "neutralad", "icl", "dte-c", "drl"]
 
@@ -144,7 +143,11 @@ def test_every_method_copes_with_one_feature_and_says_when_a_cap_bites():
 def test_classical_baselines_give_the_published_cells(shared_data):
     datasets = ["cardiotocography", "optdigits", "pendigits"]
     fits = run_inline(
-        "benchmark", datasets=datasets, methods=published.CLASSICAL, seeds=42, data_dir=shared_data
+        "benchmark",
+        datasets=datasets,
+        methods=["iforest", "lof", "ocsvm", "ecod"],
+        seeds=42,
+        data_dir=shared_data,
     )
     paper = pd.read_csv(shared_data.parent / "reference" / "published.csv").query("table == 5")
     both = fits.merge(paper, left_on=["dataset", "method"], right_on=["dataset", "column"])

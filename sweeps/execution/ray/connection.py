@@ -3,18 +3,20 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from unittest import mock
 from urllib.parse import urlsplit
 
 from mcm.errors import InputError
+from mcm.hardware import has_usable_gpu
 
 _QUIET = {
     "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
@@ -23,16 +25,23 @@ _QUIET = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # The store is what a run resumes from.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # The searcher decides how many wait.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Otherwise Ctrl-C looks like success.
 }
 _CONNECT_SECONDS = 10
+_LONGEST_FOLDER = 40  # Ray's socket paths go in it, and may not exceed 107 bytes.
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 @contextmanager
-def ray_connection(address: str | None) -> Iterator[None]:
+def ray_connection(address: str | None, most_workers: int | None) -> Iterator[None]:
     """Ray, connected and quiet. A connection that the caller's program already has is used and left open."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET | ({} if address else _private_settings())))
+        for name, value in (_QUIET | ({} if address or is_connected() else _private_settings())).items():
+            stack.enter_context(_variable(name, value))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
         import ray  # Only now: it reads some of those variables on import.
@@ -44,12 +53,32 @@ def ray_connection(address: str | None) -> Iterator[None]:
             logger.setLevel(logging.CRITICAL)
         if not ray.is_initialized():
             stack.callback(setattr, sys, "excepthook", sys.excepthook)
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             if address:
                 _join(address)
             else:
-                _start_private(stack)
+                _start_private(stack, most_workers)
             stack.callback(ray.shutdown)
+            if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts.
         yield
+
+
+@contextmanager
+def _variable(name: str, value: str) -> Iterator[None]:
+    before, os.environ[name] = os.environ.get(name), value
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = before
+
+
+def _replace(stack: ExitStack, owner: object, name: str, value: object) -> None:
+    stack.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 def _private_settings() -> dict[str, str]:
@@ -65,28 +94,37 @@ def _private_settings() -> dict[str, str]:
 _private_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
 
 
-def _start_private(stack: ExitStack) -> None:
+def _start_private(stack: ExitStack, most_workers: int | None) -> None:
+    import joblib
     import ray
+    import torch
     from ray._private import ray_constants
     from ray._private.node import Node
 
-    # The variable comes too late if the caller's program imported Ray first.
-    stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    # Short, because Ray's socket paths go in it and may not exceed 107 bytes.
-    folder = stack.enter_context(
+    folder = os.environ.get("RAY_TMPDIR") or stack.enter_context(
         tempfile.TemporaryDirectory(
             prefix="mcm", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True
         )
     )
-    # That server asks cloud metadata addresses where it is, even without a dashboard or statistics.
-    with mock.patch.object(Node, "start_api_server"):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            log_to_driver=False,
-            configure_logging=False,
-            _temp_dir=os.environ.get("RAY_TMPDIR") or folder,
+    folder = str(Path(folder).absolute())
+    if len(folder.encode()) > _LONGEST_FOLDER:
+        raise InputError(
+            f"RAY_TMPDIR is too long for Ray's sockets. Unset it, or keep it within {_LONGEST_FOLDER} bytes."
         )
+    cores = joblib.cpu_count()  # Ray's own count ignores CPU affinity.
+    # The variable comes too late if the caller's program imported Ray first.
+    _replace(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+    # That server asks cloud metadata addresses where it is, even without a dashboard or statistics.
+    _replace(stack, Node, "start_api_server", lambda *arguments, **options: None)
+    ray.init(
+        address="local",
+        num_cpus=min(cores, most_workers or cores),
+        num_gpus=torch.cuda.device_count() if has_usable_gpu() else 0,
+        include_dashboard=False,
+        log_to_driver=False,
+        configure_logging=False,
+        _temp_dir=folder,
+    )
 
 
 def _join(address: str) -> None:

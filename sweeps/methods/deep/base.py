@@ -8,11 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from mcm.hardware import denormals_flushed
-from sweeps.methods.base import Scorer, SingleMethod
+from sweeps.methods.base import Scorer
+from sweeps.methods.single import SingleMethod
 
 
 class DeepMethod(SingleMethod):
     uses_gpu = True
+    dtype = np.float32
 
     def prepare(self) -> None:
         torch.optim.Adam([torch.zeros(1)])  # The first optimizer imports much of torch.

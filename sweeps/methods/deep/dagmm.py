@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.single import Fitted, lowered
 
 ENERGY_WEIGHT, PENALTY_WEIGHT = 0.1, 0.005
 
@@ -108,4 +109,7 @@ class Dagmm(DeepMethod):
         with torch.no_grad():
             points = torch.cat([network(block)[0] for block in table.split(8_192)])
             mixture = estimate_mixture(points, network.estimator(points))
-        return Fitted(block_scorer(lambda block: energy(network(block)[0], mixture), device))
+        return Fitted(
+            block_scorer(lambda block: energy(network(block)[0], mixture), device),
+            lowered(params, {"code": code}),
+        )

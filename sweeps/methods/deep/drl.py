@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from mcm.parameters import Number, count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, perceptron, train_epoch
+from sweeps.methods.single import Fitted
 
 UNITS, N_BASIS = 128, 5
 

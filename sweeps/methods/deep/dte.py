@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, shuffled_batches, train_epoch
+from sweeps.methods.single import Fitted
 
 N_BINS = 7
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import (
     DeepMethod,
     block_scorer,
@@ -20,6 +20,7 @@ from sweeps.methods.deep.base import (
     shuffled_batches,
     train_epoch,
 )
+from sweeps.methods.single import Fitted
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
 _LARGE_TABLE_ROWS = 10_000

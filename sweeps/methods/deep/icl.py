@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from mcm.parameters import count, positive
 from sweeps.fits import Params, SkipError
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
+from sweeps.methods.single import Fitted, lowered
 
 _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 
@@ -22,20 +23,34 @@ def window_length(params: Params, n_features: int) -> int:
     return max(1, min(params["window"] or default, n_features - 1))
 
 
+def _authors_n_models(n_rows: int, n_features: int) -> int:
+    return int(100 / (math.log(n_rows) + n_features)) + 1
+
+
 def _n_models(params: Params, n_rows: int, n_features: int) -> int:
-    return params["n_models"] or int(100 / (math.log(n_rows) + n_features)) + 1
+    return params["n_models"] or min(params["max_models"], _authors_n_models(n_rows, n_features))
 
 
 def _batch_size(params: Params, n_positions: int) -> int:
     return params["batch_size"] or min(3_000, _MOST_WINDOWS_PER_BATCH // n_positions)
 
 
+def _norms(embeddings: Tensor) -> tuple[Tensor, Tensor]:
+    """The factors (B, 1, U) that normalise along M, and the lengths (B, M, 1) that are left after them."""
+    squares = embeddings * embeddings
+    inverse = squares.sum(dim=1, keepdim=True).clamp_min(1e-12).reciprocal()
+    return inverse.sqrt(), (squares @ inverse.mT).clamp_min(1e-12).sqrt()
+
+
 def matching_scores(rests: Tensor, windows: Tensor, temperature: float) -> Tensor:
-    """(B, M, U), (B, M, U) -> (B,)."""
-    rests, windows = (
-        nn.functional.normalize(nn.functional.normalize(e, dim=1), dim=2) for e in (rests, windows)
-    )
-    logits = rests @ windows.mT / temperature
+    """(B, M, U), (B, M, U) -> (B,). Both are normalised along M, and then along U.
+
+    Doing that to the embeddings would take as long as the networks do, so the factors are gathered first.
+    """
+    rest_factors, rest_lengths = _norms(rests)
+    window_factors, window_lengths = _norms(windows)
+    products = (rests * (rest_factors * window_factors)) @ windows.mT
+    logits = products / (temperature * rest_lengths * window_lengths.mT)
     return -logits.log_softmax(dim=-1).diagonal(dim1=1, dim2=2).mean(dim=1)
 
 
@@ -83,6 +98,7 @@ class Icl(DeepMethod):
         "units": count(200, 16_384, low=8),
         "window": count(0, low=0),
         "n_models": count(0, 1_000, low=0),
+        "max_models": count(2, 1_000),  # Where n_models is 0. Two is the authors' own fast option.
         "lr": positive(1e-3),
         "batch_size": count(0, low=0),
         "epochs": count(2_000),
@@ -108,7 +124,9 @@ class Icl(DeepMethod):
         window, n_models = window_length(params, n_features), _n_models(params, n_rows, n_features)
         batch_size = _batch_size(params, n_features - window + 1)
         good_enough = 0.001 if n_features <= 40 else 0.01
-        networks, note = [], None
+        networks, notes = [], [lowered(params, {"window": window})]
+        if not params["n_models"] and n_models < _authors_n_models(n_rows, n_features):
+            notes.append(f"capped at {n_models} models (max_models)")
         for _ in range(n_models):
             order = torch.randperm(n_features) if n_models > 1 else torch.arange(n_features)
             network = IclNetwork(order, window, params["units"], params["temperature"]).to(device)
@@ -117,7 +135,7 @@ class Icl(DeepMethod):
             for _ in range(params["epochs"]):
                 batches = shuffled_batches(table, batch_size)
                 if len(batches) > steps_left:
-                    note = f"capped at {params['max_steps']:,} steps per model (max_steps)"
+                    notes.append(f"capped at {params['max_steps']:,} steps per model (max_steps)")
                 if not steps_left or train_epoch(batches[:steps_left], network.loss, optimizer) < good_enough:
                     break
                 steps_left = max(0, steps_left - len(batches))
@@ -126,4 +144,4 @@ class Icl(DeepMethod):
         def score(block: Tensor) -> Tensor:
             return torch.stack([network(block) for network in networks]).sum(dim=0)
 
-        return Fitted(block_scorer(score, device, 256), note)
+        return Fitted(block_scorer(score, device, 256), "; ".join(dict.fromkeys(filter(None, notes))) or None)

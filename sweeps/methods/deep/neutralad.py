@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from mcm.parameters import Choice, Number, Switch, count, positive
 from sweeps.fits import Params
-from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.base import SCALING, Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
+from sweeps.methods.single import Fitted
 
 TEMPERATURE = 0.1
 _FIRST_KEPT_EPOCH, _PATIENCE = 6, 100
@@ -70,7 +71,9 @@ class NeutralAd(DeepMethod):
     name = "neutralad"
     description = "NeuTraL AD (Qiu et al., 2021); epochs and batch size of 0 follow the number of rows"
     own_parameters = {
-        "form": Choice("residual", options=("residual", "multiplicative")),
+        # Its authors give it unscaled rows. Centred, and in residual form, it sees only a row's direction.
+        "scaling": Choice("none", options=SCALING.options),
+        "form": Choice("multiplicative", options=("residual", "multiplicative")),
         "n_views": count(11, 1_000, low=2),
         "batch_norm": Switch(False),
         "lr": positive(1e-3),

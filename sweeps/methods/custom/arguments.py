@@ -1,0 +1,47 @@
+"""A user's constructor arguments as parameters, whose values mean what was typed."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from mcm.parameters import TRUTH_WORDS, Parameter, Switch
+
+REQUIRED = "<required>"
+CLASS_DEFAULT = "<default>"  # Stands for a default that JSON cannot hold.
+
+
+@dataclass(frozen=True)
+class Argument(Parameter):
+    """To Python the texts "no" and "None" are true, which nobody who types them means."""
+
+    takes_text: bool = False
+
+    def check(self, name: str, value: Any) -> Any:
+        if isinstance(value, str) and not self.takes_text:
+            return None if value == "None" else TRUTH_WORDS.get(value.lower(), value)
+        if type(self.default) is int and isinstance(value, float) and value.is_integer() and value != 1:
+            return int(value)  # 1e3 epochs; but to scikit-learn, 1.0 is "all" and 1 is "one".
+        return value
+
+
+def parameter_for(argument: inspect.Parameter) -> Parameter:
+    default, annotation = argument.default, argument.annotation
+    if default is argument.empty:
+        default = REQUIRED
+    elif not (default is None or isinstance(default, bool | int | float | str)):
+        default = CLASS_DEFAULT
+    if annotation in (bool, "bool") and default is not None:
+        return Switch(default)
+    takes_text = isinstance(argument.default, str) or annotation in (str, "str")
+    return (_Flag if isinstance(default, bool) else Argument)(default, takes_text=takes_text)
+
+
+@dataclass(frozen=True)
+class _Flag(Argument):
+    """An argument whose default is true or false. Some take numbers or None as well, but no other text."""
+
+    def check(self, name: str, value: Any) -> Any:
+        value = super().check(name, value)
+        return (
+            Switch(self.default).check(name, value) if isinstance(value, str) and value != "auto" else value
+        )

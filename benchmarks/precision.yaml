@@ -1,6 +1,6 @@
 # Run with --published-settings.
 description: Does bf16 cost accuracy?
-datasets: [breastw, glass, ionosphere, pima, wbc, wine]
+datasets: [arrhythmia, breastw, glass, ionosphere, pima, wbc, wine]
 seeds: [42, 0, 1, 2]
 protocol: released
 methods:

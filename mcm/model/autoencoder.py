@@ -6,6 +6,7 @@ its activations are still in the cache. Hidden activations are (P, width, R): th
 of every large product is contiguous, which spares bf16 on a CPU a slow transposition.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from mcm.hardware import on_cpu
 from mcm.model.products import SLOPE, aligned, product
 
 CPU_BLOCK_CELLS = 2**18  # Per layer's activations: 1 MiB in fp32.
+_TILE_ROWS = 64  # CPU products are fastest on a whole number of these.
 _CODE_LAYER = 2  # It has no activation, and nor has the output layer.
 
 
@@ -42,9 +44,11 @@ class _SummedError(torch.autograd.Function):
         n_members, n_rows, _ = inputs.shape
         width = max(weight.shape[1] for weight in weights[:-1])
         n_blocks = max(1, round(n_members * n_rows * width / CPU_BLOCK_CELLS)) if on_cpu(inputs) else 1
-        block_rows = -(-n_rows // n_blocks)
+        block_rows = math.ceil(n_rows / n_blocks / _TILE_ROWS) * _TILE_ROWS
 
-        *hidden_layers, output_layer = (weight.to(dtype) for weight in weights)
+        *hidden_layers, output_layer = layers = [weight.to(dtype) for weight in weights]
+        # Copied once for all blocks, where a product would otherwise do so in each.
+        transposed = [layer.mT.contiguous() if n_blocks > 1 else layer.mT for layer in layers[1:]]
         total = inputs.new_zeros(n_members)
         input_gradient = torch.empty_like(inputs)
         emphasis_gradient = None if emphasis is None else torch.empty_like(emphasis)
@@ -64,17 +68,17 @@ class _SummedError(torch.autograd.Function):
                 emphasis_gradient[block] = gradient * residual
                 gradient *= emphasis[block]
 
-            gradient, above, shares = gradient.to(dtype).mT, output_layer, []
+            gradient, shares = gradient.to(dtype).mT, []
             for layer in reversed(range(len(hidden_layers))):
                 activation = values.pop()
                 shares.append(product(gradient, activation.mT))
-                gradient, above = product(above.mT, gradient), hidden_layers[layer]
+                gradient = product(transposed[layer], gradient)
                 if layer != linear_layer:
                     torch.ops.aten.leaky_relu_backward.grad_input(
                         gradient, activation, SLOPE, True, grad_input=gradient
                     )
             shares.append(product(gradient, values.pop().mT))
-            input_gradient[block] = product(gradient.mT, above)
+            input_gradient[block] = product(gradient.mT, layers[0])
             if weight_gradients:
                 for summed, share in zip(weight_gradients, shares, strict=True):
                     summed += share

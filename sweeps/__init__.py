@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweeps.api.reading import load, load_scores, report
+    from sweeps.api.reading import compare, load, load_scores, report, results
     from sweeps.api.running import run
 
-__all__ = ["load", "load_scores", "report", "run"]
+__all__ = ["compare", "load", "load_scores", "report", "results", "run"]
 
 _RUNNING = ("run", "refit", "reference")  # These import torch, which reading a store does not need.
 

@@ -2,10 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 
 import pandas as pd
 
 from mcm.errors import InputError
+from sweeps.reports.comparing import Comparison, previous_version
+from sweeps.reports.selected import selected_fits, study_view
+from sweeps.reports.stored import StoredFits
 from sweeps.store.store import Contents, Store
 
 PathText = str | os.PathLike[str]
@@ -28,12 +32,54 @@ def load_scores(out: PathText, key: str) -> pd.DataFrame:
     return store.scores(key, contents.parts[key], fit["split_key"].item())
 
 
-def report(out: PathText, *, run: str | None = None) -> str:
+def results(out: PathText, study: PathText | None = None, *, run: str | None = None) -> pd.DataFrame:
+    """A study's selected fits: a row per column, dataset and seed, with parameters and metrics."""
+    contents = _read(Store(out))
+    return selected_fits(study_view(contents.runs, StoredFits(contents.fits), _text(study), run))
+
+
+def compare(
+    out: PathText,
+    other: PathText | None = None,
+    *,
+    study: PathText | None = None,
+    runs: str | Sequence[str] = (),
+    columns: str | Sequence[str] = (),
+    metric: str | None = None,
+) -> pd.DataFrame:
+    """`mcm compare`, with one row per column and dataset."""
+    return comparison(out, other, _text(study), _listed(runs), _listed(columns), metric).frame()
+
+
+def comparison(
+    out: PathText,
+    other: PathText | None,
+    study: str | None,
+    runs: list[str],
+    columns: list[str],
+    metric: str | None,
+) -> Comparison:
+    for flag, values in (("--run", runs), ("--column", columns)):
+        if len(values) > 2:
+            raise InputError(f"{flag} is given {len(values)} times. Give it once for each side at most.")
+    sides = [_read(Store(place)) for place in (out, other) if place is not None]
+    first_run, second_run, *_ = (*runs, None, None)
+    first = study_view(sides[0].runs, StoredFits(sides[0].fits), study, first_run)
+    second = study_view(sides[-1].runs, StoredFits(sides[-1].fits), study or first.record.name, second_run)
+    if other is None and not runs and len(columns) < 2:
+        first = previous_version(second.only(columns), sides[0].runs)
+    return Comparison(
+        first, second, metric or second.main_metric, (columns[0], columns[-1]) if columns else None
+    )
+
+
+def report(out: PathText, *, run: str | None = None, metrics: str | Sequence[str] = ()) -> str:
     """`mcm report`. Returns the address of the page."""
     from sweeps.reports.build import write_report
 
     store = Store(out)
-    write_report(store, _read(store), run)
+    for fault in write_report(store, _read(store), run, _listed(metrics)):
+        warnings.warn(fault, stacklevel=2)
     return store.location.describe("report/index.html")
 
 
@@ -50,3 +96,11 @@ def _read(store: Store) -> Contents:
     for note in damage_notes(store, contents):
         warnings.warn(note, stacklevel=3)
     return contents
+
+
+def _text(path: PathText | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -10,8 +10,12 @@ Out = Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address t
 
 def report(
     out: Out,
-    run_id: Annotated[
-        str | None, Option("--run", metavar="ID", help="Show this run, not each study's latest.")
+    run_id: Annotated[str | None, Option("--run", metavar="ID", help="Show this run alone.")] = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option(
+            "--metric", metavar="auc_pr|auc_roc|f1", help="Replaces the studies' metrics; the first ranks."
+        ),
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and page from stored results."""
@@ -23,28 +27,62 @@ def report(
     contents = store.read()
     for note in damage_notes(store, contents):
         print(note, file=sys.stderr)
-    write_report(store, contents, run_id)
+    for fault in write_report(store, contents, run_id, metrics or ()):
+        print(fault, file=sys.stderr)
     print(f"Report: {store.location.describe('report/index.html')}")
 
 
-def status(out: Out) -> None:
+def status(
+    out: Out,
+    show_tracebacks: Annotated[
+        bool, Option("--traceback", help="Show where each failed fit failed.")
+    ] = False,
+) -> None:
     """Count done, failed and missing fits, also while a run is going."""
     from rich.console import Console
 
     from sweeps.api.reading import damage_notes
+    from sweeps.reports.gathering import gather
     from sweeps.reports.render.terminal import print_table
-    from sweeps.reports.status import status_table
-    from sweeps.store.records import latest_studies
+    from sweeps.reports.status import status_table, tracebacks
+    from sweeps.reports.stored import StoredFits
     from sweeps.store.store import Store
 
     store = Store(out)
     contents = store.read()
-    table, complete = status_table(
-        (study for _, study in latest_studies(contents.runs).values()), contents.fits
-    )
-    table.notes += damage_notes(store, contents)
+    gathering = gather(contents.runs, StoredFits(contents.fits))
+    records = [study.record for study in gathering.studies.values()]
+    table, complete = status_table(records, contents.fits)
+    table.notes += damage_notes(store, contents) + gathering.faults + gathering.left_out
     print_table(table, Console())
+    for text in tracebacks(records, contents.fits) if show_tracebacks else ():
+        print(f"\n{text}")
     raise Exit(0 if complete else 1)
 
 
-COMMANDS = {"report": report, "status": status}
+def compare(
+    out: Out,
+    other: Annotated[str | None, Argument(metavar="[OTHER]", help="A second store.")] = None,
+    study: Annotated[str | None, Option(metavar="NAME", help="Needed where there are several.")] = None,
+    runs: Annotated[
+        list[str] | None, Option("--run", metavar="ID", help="The first side's run; again for the second's.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", metavar="NAME", help="Only this column; again for another to set against it."),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="auc_pr|auc_roc|f1", help="Default: the study's first.")
+    ] = None,
+) -> None:
+    """Set a study's latest results beside its earlier ones, another store's, or another column's."""
+    from rich.console import Console
+
+    from sweeps.api.reading import comparison
+    from sweeps.reports.render.terminal import print_table
+
+    for table in comparison(out, other, study, runs or [], columns or [], metric).tables():
+        print_table(table, Console())
+
+
+COMMANDS = {"report": report, "status": status, "compare": compare}

@@ -1,148 +1,151 @@
-"""Decides what a report holds, and writes it."""
+"""Builds a store's report, and redraws only the figures whose inputs changed."""
 
 import hashlib
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
 
 from mcm.errors import InputError, unknown_name
+from sweeps.reports import overview
 from sweeps.reports.folder import ReportFolder, is_current, refuse_foreign_files
-from sweeps.reports.render.formats import to_csv, to_latex, to_markdown
-from sweeps.reports.section import Section
+from sweeps.reports.gathering import Gathering, describe_fault, gather
+from sweeps.reports.naming import CLAIMS, FIGURE_FORMATS, LARGEST_GAPS, PAGE, file_stem, slug
+from sweeps.reports.picture import Picture
+from sweeps.reports.render.formats import to_csv, to_markdown
+from sweeps.reports.render.latex import to_latex
+from sweeps.reports.section import Section, printed_tables, study_section
+from sweeps.reports.stored import StoredFits
 from sweeps.reports.table import Table
-from sweeps.reports.tables import paper_tables, statistics, study_tables
-from sweeps.reports.tables.reproduction import claims_table, reproduction_table
-from sweeps.reports.view import StoredFits, StudyView
-from sweeps.store.records import RunRecord, StudyRecord, latest_studies
+from sweeps.reports.view import Artifacts, StudyView
+from sweeps.store.records import RunRecord
 from sweeps.store.store import Contents, Store
+from sweeps.studies.loading import built_in_studies
+from sweeps.studies.report_block import METRICS
 
 __all__ = ["has_report", "headline_tables", "refuse_foreign_files", "write_report"]
 
-
-def _artifacts(store: Store, record: StudyRecord) -> paper_tables.Artifacts:
-    return store.artifacts(record.keys() if record.measure else ())
+_TABLE_WRITERS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
 
 
-def _main_tables(view: StudyView, artifacts: paper_tables.Artifacts) -> list[Table]:
-    if view.record.measure == "latency":
-        return [paper_tables.latency_table(view, artifacts)]
-    if view.record.measure == "interpretability":
-        return paper_tables.interpretability_tables(view, artifacts)
-    cells = view.record.cells
-    alone = len({cell.column for cell in cells}) == 1
-    tables = [study_tables.chosen_table(view)] if alone else []
-    if not alone or view.record.name == "benchmark":
-        tables += paper_tables.accuracy_tables(view)
-    if view.record.protocol == "fair" and any(cell.searched for cell in cells):
-        tables.insert(1, study_tables.selection_table(view))
-    return tables
+@cache
+def _code_digest() -> str:
+    """A report that other code drew is not reused."""
+    sources = sorted(path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
 
 
-def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterator[Table]:
-    """What a run prints when it ends."""
-    stored = StoredFits(contents.fits)
-    for record in run.studies:
-        if record.cells:
-            first, *others = _main_tables(StudyView(record, stored), _artifacts(store, record))
-            yield first
-            yield from (table for table in others if table.name.endswith("-selection"))
-
-
-def _study_section(view: StudyView, artifacts: paper_tables.Artifacts) -> Section:
-    from sweeps.reports.figures import (
-        case_figures,
-        comparison_figures,
-        sweep_figures,  # Matplotlib is slow to import.
-    )
-
-    record = view.record
-    section = Section(f"study-{view.name}", record.name, record.description, _main_tables(view, artifacts))
-    if record.measure:
-        section.pictures += (
-            case_figures.case_figures(view, artifacts) if record.measure == "interpretability" else ()
-        )
-        return section
-
-    n_columns = len({cell.column for cell in record.cells})
-    comparable = 1 < n_columns <= statistics.MOST_COLUMNS
-    if record.cells[0].train_contamination is not None:
-        section.pictures += sweep_figures.contamination_figures(view)
-    elif along_axis := sweep_figures.axis_figure(view):
-        section.pictures.append(along_axis)
-    elif n_columns <= statistics.MOST_COLUMNS and not (n_columns == 1 and len(record.cells[0].searched) == 2):
-        section.pictures.append(comparison_figures.columns_figure(view))
-    section.pictures += sweep_figures.heat_maps(view)
-    if n_columns > 1 and any(cell.searched for cell in record.cells):
-        section.details.append(study_tables.chosen_table(view))
-    if comparable and len({cell.method for cell in record.cells}) > 1:
-        section.tables.append(study_tables.ranking_table(view))
-        section.pictures.append(comparison_figures.time_figure(view))
-    means = statistics.independent_means(view)
-    if comparable and means.shape[1] > 1:
-        pairs = statistics.compare_pairs(means)
-        section.details.append(statistics.statistics_table(view, means, pairs))
-        if len(means) >= statistics.FEWEST_DATASETS:
-            section.pictures.append(comparison_figures.critical_difference_figure(view, means, pairs))
-    elif n_columns > statistics.MOST_COLUMNS:
-        section.summary += f" Pairwise tests are left out above {statistics.MOST_COLUMNS} columns."
-    return section
-
-
-def _fingerprint(contents: Contents, run_id: str | None) -> str:
-    state = [
-        run_id or "",
-        *(run.id for run in contents.runs),
-        *sorted(contents.fits["key"] + contents.fits["status"]),
-    ]
-    return hashlib.sha256(" ".join(state).encode()).hexdigest()
+def _stamp(contents: Contents, *options: str) -> str:
+    fits = contents.fits
+    state = [_code_digest(), *options, *contents.damaged, *(run.id for run in contents.runs)]
+    return hashlib.sha256(" ".join(state + sorted(fits["key"] + fits["status"])).encode()).hexdigest()
 
 
 def has_report(store: Store, contents: Contents) -> bool:
     """Whether a whole report of exactly these contents is there."""
-    return is_current(store, _fingerprint(contents, None))
+    return is_current(store, _stamp(contents))
 
 
-def _chosen_runs(store: Store, contents: Contents, run_id: str | None) -> list[RunRecord]:
+def _views(gathering: Gathering, stored: StoredFits, metrics: Sequence[str] = ()) -> list[StudyView]:
+    return [StudyView(study, stored, metrics) for study in gathering.studies.values() if study.record.cells]
+
+
+def _artifacts(store: Store, view: StudyView) -> Artifacts:
+    return store.artifacts(view.record.keys() if view.record.measure else ())
+
+
+def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterator[Table]:
+    """What a run prints when it ends: its studies, with the comparable results of earlier runs."""
+    stored = StoredFits(contents.fits)
+    gathering = gather([*(other for other in contents.runs if other.id != run.id), run], stored)
+    views = {view.record.name: view for view in _views(gathering, stored)}
+    for name in (record.name for record in run.studies if record.name in views):
+        tables = printed_tables(views[name], _artifacts(store, views[name]))
+        left_out = [note for note in gathering.left_out if note.startswith(f"{name}: ")]
+        more = [f"mcm status lists {len(left_out) - 1} more that are left out."] * (len(left_out) > 1)
+        tables[-1].notes = [*tables[-1].notes, *left_out[:1], *more]
+        yield from tables
+
+
+def _name_apart(items: Sequence[Table | Picture], study: str, taken: set[str]) -> None:
+    """Two studies may both have a Table 1. The later one's files get its name in front."""
+    for item in items:
+        while item.name in taken:
+            item.name = f"{slug(study)}-{item.name}"
+        taken.add(item.name)
+
+
+def _picture_files(picture: Picture) -> dict[str, str]:
+    return {suffix: f"report/figures/{picture.name}.{suffix}" for suffix in FIGURE_FORMATS}
+
+
+def _reuse_or_draw(picture: Picture, folder: ReportFolder) -> None:
+    picture.source += _code_digest()
+    kept = {
+        suffix: folder.made_from(name, picture.source) for suffix, name in _picture_files(picture).items()
+    }
+    found = {suffix: content for suffix, content in kept.items() if content}
+    picture.files = found if len(found) == len(kept) else picture.render()
+
+
+def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> dict[StudyView, Section]:
+    folder, sections = ReportFolder(store), {}
+    tables = {CLAIMS, LARGEST_GAPS, *(file_stem(view.record.name, "reproduction") for view in views)}
+    figures: set[str] = set()
+    # An edited copy must not take the place of the paper's table.
+    for view in sorted(views, key=lambda view: view.record.name not in built_in_studies()):
+        artifacts = _artifacts(store, view)
+        try:
+            section = study_section(view, artifacts)
+            _name_apart(section.tables + section.details, view.record.name, tables)
+            _name_apart(section.pictures, view.record.name, figures)
+            for picture in section.pictures:
+                _reuse_or_draw(picture, folder)
+        except Exception as error:  # Whatever is wrong with one study, the others are still wanted.
+            faults.append(describe_fault(view.record.name, error))
+        else:
+            sections[view] = section
+    return {view: sections[view] for view in views if view in sections}
+
+
+def write_report(
+    store: Store, contents: Contents, run_id: str | None = None, metrics: Sequence[str] = ()
+) -> list[str]:
+    """Returns a line for each study that could not be reported."""
+    from sweeps.reports.render.page import render_page
+
+    for metric in set(metrics) - set(METRICS):
+        raise unknown_name("metric", metric, METRICS)
     if not contents.runs:
         raise InputError(
             f"{store.location.text} has no run in runs/. Run a study with --out there; "
             "stored fits are reused."
         )
-    runs = [run for run in contents.runs if run_id in (None, run.id)]
-    if not runs:
-        raise unknown_name("run", run_id, (run.id for run in contents.runs))
-    return runs
-
-
-def write_report(store: Store, contents: Contents, run_id: str | None = None) -> None:
-    from sweeps.reports.figures.canvas import house_style
-    from sweeps.reports.render.page import render_page
-
-    shown = latest_studies(_chosen_runs(store, contents, run_id))
     stored = StoredFits(contents.fits)
-    views = {name: StudyView(record, stored) for name, (_, record) in shown.items() if record.cells}
-    with house_style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # A name in another script is no fault.
-        sections = [_study_section(view, _artifacts(store, view.record)) for view in views.values()]
-    claims = claims_table(views)
-    beside_paper = [table for view in views.values() if (table := reproduction_table(view))]
-    if claims or beside_paper:
-        summary = "The paper's claims and printed cells, beside what was measured here."
-        sections.insert(
-            0,
-            Section(
-                "reproduction", "Reproduction", summary, [claims] if claims else [], details=beside_paper
-            ),
-        )
+    gathering = gather(contents.runs, stored, run_id)
+    by_study = _study_sections(store, _views(gathering, stored, metrics), gathering.faults)
+    views = list(by_study)
+    reproduction = overview.Reproduction(views)
+    shared = reproduction.section()
+    sections = [shared] * bool(shared.tables or shared.details) + list(by_study.values())
 
     files: dict[str, bytes] = {}
+    sources: dict[str, str] = {}
     for section in sections:
         for table in section.tables + section.details:
-            for suffix, render in (("csv", to_csv), ("md", to_markdown), ("tex", to_latex)):
-                files[f"report/tables/{table.name}.{suffix}"] = render(table).encode()
-        for picture in section.pictures:
             files |= {
-                f"report/figures/{picture.name}.png": picture.png,
-                f"report/figures/{picture.name}.pdf": picture.pdf,
+                f"report/tables/{table.name}.{suffix}": write(table).encode()
+                for suffix, write in _TABLE_WRITERS.items()
             }
-    files["report/index.html"] = render_page(sections, shown, contents).encode()
-    ReportFolder(store).replace(files, {}, _fingerprint(contents, run_id))
+        for picture in section.pictures:
+            for suffix, name in _picture_files(picture).items():
+                files[name], sources[name] = picture.files[suffix], picture.source
+    fits = overview.fits_behind(views, contents.fits)
+    answers = {
+        "What ran": overview.what_ran(views, fits),
+        "How complete": overview.completeness(views, fits, gathering.left_out),
+        "Who wins": overview.winners(by_study),
+        "What reproduces": reproduction.findings(),
+    }
+    files[PAGE] = render_page(sections, answers, views, gathering, contents).encode()
+    ReportFolder(store).replace(files, sources, _stamp(contents, *filter(None, [run_id, *metrics])))
+    return gathering.faults

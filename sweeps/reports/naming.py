@@ -39,7 +39,8 @@ def file_stem(study: str, kind: str, number: str | None = None) -> str:
 
 def possible_files(records: Iterable[StudyRecord]) -> re.Pattern[str]:
     """Matches every file that a report on these studies might write, whatever their results."""
-    tables, figures = set(), set()
+    tables: set[str] = set()
+    figures: set[str] = set()
     for record in records:
         block = block_of(record)
         tables |= {*[CLAIMS] * bool(block.claim), *[LARGEST_GAPS] * bool(block.published)}

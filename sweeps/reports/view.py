@@ -1,133 +1,83 @@
 """One study's results after selection. Every table and figure starts from here."""
 
 import hashlib
-import json
-import math
-import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sweeps.reports.table import Value
-from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import chosen_keys, results_by_key
+from sweeps.reports.captions import Captions
+from sweeps.reports.gathering import Gathered
+from sweeps.reports.matrix import Matrix, Measured, matrix_of
+from sweeps.reports.stored import StoredFits
+from sweeps.store.records import Cell
+from sweeps.store.selection import chosen_keys
+from sweeps.studies.report_block import METRICS, Marked
 
-METRICS = {"auc_roc": "AUC-ROC", "auc_pr": "AUC-PR"}
 UNTUNED = "untuned"
-_CHOSEN = {
-    "test": "on test labels",
-    "validation": "on a few labelled anomalies outside the test set",
-    "label-free": "without labels",
-}
-
-
-def slug(name: str) -> str:
-    """A file name that is safe anywhere and differs for different names."""
-    if re.fullmatch(r"[a-z0-9][a-z0-9-]{0,60}", name):
-        return name
-    readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
-    return f"{readable or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
-def summarise(values: np.ndarray, problem: str = "") -> Value:
-    """Mean and sample standard deviation over the seeds that have a value."""
-    sound = [value for value in values.tolist() if not math.isnan(value)]
-    if not sound:
-        return Value(math.nan, problem=problem)
-    return Value(
-        float(np.mean(sound)), float(np.std(sound, ddof=1)) if len(sound) > 1 else math.nan, problem=problem
-    )
-
-
-class StoredFits:
-    def __init__(self, fits: pd.DataFrame) -> None:
-        self.results = results_by_key(fits)
-        self._positions = {key: position for position, key in enumerate(self.results)}
-        self._columns = {
-            name: fits[name].tolist() for name in ("params", "note", "error", "fit_seconds", "device_name")
-        }
-
-    def get(self, key: str, column: str) -> Any:
-        """None if the fit or the value is missing."""
-        value = self._columns[column][self._positions[key]] if key in self._positions else None
-        return None if pd.isna(value) else value
-
-    def params(self, key: str) -> dict[str, Any]:
-        return json.loads(self.get(key, "params") or "{}")
-
-    def status(self, key: str) -> str:
-        return self.results[key].status if key in self.results else "missing"
-
-
-@dataclass(frozen=True)
-class Measured:
-    cell: Cell
-    keys: list[str]  # The chosen fit of each seed
-    by_seed: dict[str, np.ndarray]  # Per metric; NaN where a seed has no sound fit
-    problem: str
-
-    @property
-    def row(self) -> str:
-        cell = self.cell
-        ratio = (
-            None if cell.train_contamination is None else f"{100 * cell.train_contamination:g}% contaminated"
-        )
-        return ", ".join(filter(None, [cell.dataset, cell.anomaly_type, ratio]))
-
-    def value(self, metric: str) -> Value:
-        return summarise(self.by_seed[metric], self.problem)
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """One metric by row and column."""
-
-    rows: list[str]
-    columns: list[str]
-    values: np.ndarray  # (rows, columns, seeds)
-    problems: np.ndarray  # (rows, columns) of text
-
-    @cached_property
-    def live_columns(self) -> np.ndarray:
-        """Columns with at least one complete cell."""
-        return (self.problems == "").any(axis=0)
-
-    @cached_property
-    def shared_rows(self) -> np.ndarray:
-        """Rows that every live column has completed. Averages and tests use only these."""
-        return (self.problems[:, self.live_columns] == "").all(axis=1) & self.live_columns.any()
-
-    def shared_means(self) -> pd.DataFrame:
-        means = pd.DataFrame(self.values.mean(axis=2), self.rows, self.columns)
-        return means.loc[self.shared_rows, self.live_columns]
-
-    def average(self, column: int) -> Value:
-        if not (self.live_columns[column] and self.shared_rows.any()):
-            return Value(math.nan)
-        return summarise(self.values[self.shared_rows, column].mean(axis=0))
-
-
-def matrix_of(measured: Sequence[Measured], metric: str) -> Matrix:
-    rows = {name: at for at, name in enumerate(dict.fromkeys(item.row for item in measured))}
-    columns = {name: at for at, name in enumerate(dict.fromkeys(item.cell.column for item in measured))}
-    values = np.full((len(rows), len(columns), len(measured[0].by_seed[metric]) if measured else 0), np.nan)
-    problems = np.full(values.shape[:2], "not planned", dtype=object)
-    for item in measured:
-        position = rows[item.row], columns[item.cell.column]
-        values[position], problems[position] = item.by_seed[metric], item.problem
-    return Matrix(list(rows), list(columns), values, problems)
+Artifacts = dict[str, dict[str, np.ndarray]]
 
 
 class StudyView:
-    def __init__(self, record: StudyRecord, stored: StoredFits) -> None:
-        self.record, self.stored = record, stored
-        self.name = slug(record.name)
+    def __init__(self, study: Gathered, stored: StoredFits, metrics: Sequence[str] = ()) -> None:
+        self.study, self.record, self.block, self.stored = study, study.record, study.block, stored
+        self.asked_metrics = list(metrics or self.record.definition.get("metrics", ["auc_pr", "auc_roc"]))
+        self.main_metric = self.asked_metrics[0]  # Ranks and tests use it.
+        self.metrics = {metric: label for metric, label in METRICS.items() if metric in self.asked_metrics}
+        self.columns = list(dict.fromkeys(cell.column for cell in self.record.cells))
         self._by_rule: dict[str, list[Measured]] = {}
+        self._narrowed: dict[frozenset[str], StudyView] = {frozenset(self.columns): self}
+
+    def only(self, columns: Collection[str]) -> "StudyView":
+        """With just these columns, if any of them ran."""
+        kept = frozenset(self.columns).intersection(columns) or frozenset(self.columns)
+        if kept not in self._narrowed:
+            cells = [cell for cell in self.record.cells if cell.column in kept]
+            datasets = {cell.dataset for cell in cells}
+            facts = {name: facts for name, facts in self.record.datasets.items() if name in datasets}
+            study = replace(self.study, record=replace(self.record, cells=cells, datasets=facts))
+            self._narrowed[kept] = StudyView(study, self.stored, self.asked_metrics)
+        return self._narrowed[kept]
+
+    def without_controls(self) -> "StudyView":
+        return self.only(set(self.columns) - set(self.block.controls))
+
+    def narrowed(self, kind: str) -> "StudyView":
+        """With the columns that this kind of table or figure shows. A numbered one has no controls."""
+        style = self.block.tables.get(kind) or self.block.figures.get(kind)
+        if style and style.columns:
+            return self.only(style.columns)
+        return self.without_controls() if style and style.number else self
+
+    def label(self, name: str) -> str:
+        """The name to show for a column, a dataset, or a row made of several."""
+        if name not in self.block.names and ", " in name:
+            return ", ".join(map(self.label, name.split(", ")))
+        shown = self.block.names.get(name, name)
+        return shown.text if isinstance(shown, Marked) else shown
+
+    @cached_property
+    def text(self) -> Captions:
+        return Captions(self.study, self.stored, self.measured(), self.label)
+
+    @cached_property
+    def results_digest(self) -> str:
+        """Changes whenever a figure of the whole study might."""
+        record = self.record
+        fits = [
+            (key, self.stored.get(key, "finished_at"), self.stored.status(key))
+            for key in sorted(record.keys())
+        ]
+        state = record.cells, list(record.datasets), record.select, self.asked_metrics, fits
+        return hashlib.sha256(repr(state).encode()).hexdigest()
+
+    @property
+    def compares_methods(self) -> bool:
+        return len({cell.method for cell in self.record.cells}) > 1
 
     def measured(self, rule: str | None = None) -> list[Measured]:
         """Under the run's own rule, another one, or `UNTUNED`: one setting for all datasets."""
@@ -137,94 +87,47 @@ class StudyView:
         return self._by_rule[rule]
 
     def matrix(self, metric: str, rule: str | None = None) -> Matrix:
-        return matrix_of(self.measured(rule), metric)
+        return self.arrange(((item.row, item.cell.column, item) for item in self.measured(rule)), metric)
+
+    def arrange(self, placed: Iterable[tuple[str, Any, Measured]], metric: str) -> Matrix:
+        order = {name: at for at, name in enumerate(self.record.datasets)}
+        return matrix_of(placed, metric, lambda item: order[item.cell.dataset])
+
+    @cached_property
+    def dataset_means(self) -> pd.DataFrame:
+        """The main metric by dataset. Its scenarios are averaged, since they are not independent."""
+        means = self.matrix(self.main_metric).shared_means()
+        return means.groupby({item.row: item.cell.dataset for item in self.measured()}, sort=False).mean()
+
+    @cached_property
+    def anomaly_rates(self) -> dict[str, float]:
+        """Among each row's test rows: the AUC-PR and F1 of guessing."""
+        rates: dict[str, float] = dict.fromkeys(self.matrix(self.main_metric).rows, np.nan)
+        for item in self.measured():
+            if known := list(filter(None, (self.stored.get(key, "anomaly_rate") for key in item.keys))):
+                rates[item.row] = float(np.mean(known))
+        return rates
 
     def _measure(self, cell: Cell, rule: str) -> Measured:
         results, n_seeds = self.stored.results, len(self.record.seeds)
+
+        def share(count: int, state: str) -> str:
+            return state if count == n_seeds else f"{count} of {n_seeds} {state}"
+
         keys = cell.untuned_keys if rule == UNTUNED else chosen_keys(rule, cell, results)
         statuses = [self.stored.status(key) for key in keys] or ["missing"] * n_seeds
         by_seed = {metric: np.full(n_seeds, np.nan) for metric in METRICS}
         for seed, (key, status) in enumerate(zip(keys, statuses, strict=False)):
             for metric, values in by_seed.items() if status == "ok" else ():
                 values[seed] = getattr(results[key], metric)
-        unsound = Counter(status for status in statuses if status != "ok")
-        problems = [status if n == n_seeds else f"{n} of {n_seeds} {status}" for status, n in unsound.items()]
+        problems = [share(n, status) for status, n in Counter(statuses).items() if status != "ok"]
         # A choice among too few candidates is provisional, even if the chosen fits are sound.
         unfinished = any(
             self.stored.status(key) in ("missing", "failed") for keys_ in cell.keys for key in keys_
         )
         if not problems and rule != UNTUNED and (unfinished or cell.waiting):
             problems = ["search unfinished"]
-        return Measured(cell, keys, by_seed, ", ".join(problems))
-
-    @cached_property
-    def basis(self) -> str:
-        cells, parts = self.record.cells, [f"{self.record.protocol} protocol"]
-        if any(cell.tuned_by == "published" for cell in cells):
-            parts.append("published settings, chosen on test labels")
-        if any(cell.tried > 1 for cell in cells):
-            parts.append(f"settings chosen {_CHOSEN[self.record.select]}")
-        return "; ".join([*parts, *["nothing selected"] * (len(parts) == 1), *self._overrides])
-
-    @property
-    def _overrides(self) -> list[str]:
-        return [f"{key}={','.join(map(str, values))}" for key, values in self.record.overrides.items()]
-
-    @cached_property
-    def caption(self) -> str:
-        record = self.record
-        by_count: dict[int, dict[str, None]] = {}
-        for cell in record.cells:
-            by_count.setdefault(cell.tried, {})[cell.entry] = None
-        tried = "; ".join(
-            f"{n} for {', '.join(entries)}" for n, entries in sorted(by_count.items(), reverse=True)
+        stalled = sum(self.stored.status(key) == "ok" and self.stored.learned(key) is False for key in keys)
+        return Measured(
+            cell, keys, by_seed, ", ".join(problems), share(stalled, "did not learn") if stalled else ""
         )
-        sentences = [f"Protocol: {record.protocol}."]
-        if max(by_count, default=1) > 1:
-            flattering = ", which flatters the result" * (record.select == "test")
-            sentences.append(
-                f"Selection: {record.select} (settings were chosen {_CHOSEN[record.select]}{flattering})."
-            )
-        else:
-            sentences.append(f"Selection: {record.select}, with one setting and so nothing to choose.")
-        if any(cell.tuned_by == "published" for cell in record.cells):
-            sentences.append(
-                "MCM starts from the published per-dataset settings, which were chosen on test labels."
-            )
-        elif any(cell.tuned_by and cell.tried > 1 and not cell.searched for cell in record.cells):
-            sentences.append("Variants of MCM take lr and λ from the full model's tuning.")
-        sentences.append(
-            f"Settings tried per column: {next(iter(by_count)) if len(by_count) == 1 else tried}."
-        )
-        seeds = ", ".join(map(str, record.seeds))
-        sentences.append(
-            f"Mean ± standard deviation over seeds {seeds}." if len(record.seeds) > 1 else f"Seed {seeds}."
-        )
-        if record.overrides:
-            sentences.append(f"Overrides: {'; '.join(self._overrides)}.")
-        caps: dict[tuple[str, str], dict[str, None]] = {}
-        for item in self.measured():
-            for note in filter(None, (self.stored.get(key, "note") for key in item.keys)):
-                caps.setdefault((item.cell.entry, note), {})[item.cell.dataset] = None
-        sentences += [f"Cap: {entry} {note} on {', '.join(names)}." for (entry, note), names in caps.items()]
-        return " ".join(sentences)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        notes = []
-        if self.record.missing_datasets:
-            notes.append(
-                f"Missing datasets, which could not be had: {', '.join(self.record.missing_datasets)}."
-            )
-        if marked := sum(bool(item.problem) for item in self.measured()):
-            notes.append(
-                f"† marks the incomplete cells ({marked} of {len(self.record.cells)}). "
-                "A number there covers only the sound fits."
-            )
-        counts = Counter(map(self.stored.status, self.record.keys())) + Counter(missing=self.record.waiting)
-        if unsound := [f"{n:,} {status}" for status, n in sorted(counts.items()) if status != "ok"]:
-            notes.append(
-                f"Of the {counts.total():,} fits behind this study: {', '.join(unsound)}. "
-                "Those are never selected."
-            )
-        return notes

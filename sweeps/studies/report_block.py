@@ -107,6 +107,8 @@ class Report(_Part):
             numbers = [style.number for style in styles.values() if style.number]
             if len(set(numbers)) < len(numbers):
                 raise InputError(f"Two {what}s have the same number. Change one.")
+        if self.tables.get("reproduction", TableStyle()).number:
+            raise InputError("The reproduction table takes no number. Give it a `label` for LaTeX.")
         if isinstance(self.published, str) and self.published not in PUBLISHED_SETS:
             raise unknown_name("set of published cells", self.published, PUBLISHED_SETS)
         known = [*METRICS, "train_ms", "test_ms", "share"]

@@ -1,210 +1,137 @@
-"""Accuracy along a study's axis, and over the grid that a search covered."""
+"""Accuracy along a study's axis, or along the share of anomalies in training."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from sweeps.reports.figures.canvas import Picture, finish, line_style, panels
-from sweeps.reports.view import METRICS, Measured, StudyView, matrix_of, slug, summarise
-from sweeps.store.selection import merit
+from sweeps.reports.figures.canvas import GREY, Canvas, line_style, picture, spread_of, style_of
+from sweeps.reports.matrix import Matrix, Measured
+from sweeps.reports.picture import Picture
+from sweeps.reports.tables.accuracy import CONTAMINATED_TEST_SET
+from sweeps.reports.view import StudyView
 
-MOST_HEAT_MAPS = 50
 _MOST_LINES = 7
 _MOST_SERIES = 28
-_MOST_LABELLED_CELLS = 64
-_MOST_TICKS = 12
-_LEAST_COLOUR_RANGE = 0.05  # So that a difference in the third decimal does not look like a cliff
-_LABELS = {
-    "diversity_weight": "Diversity weight λ",
-    "n_masks": "Number of masks K",
-    "epochs": "Epochs",
-    "batch_size": "Batch size",
-    "lr": "Learning rate",
-}
-_NUMBERED = {"mask-count": "3", "diversity-weight": "7a", "epochs": "7b", "batch-size": "7c"}
+_MOST_SCENES = 6
+_MOST_TICKS = 8
 _GAPS = "Bands are one standard deviation over seeds. An incomplete cell leaves a gap."
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def _series(matrix: Matrix) -> Iterator[tuple[str, list[float], np.ndarray]]:
+    """For columns named (series, point): each series' points, and its values as (rows, points, seeds)."""
+    values = np.where(matrix.problems[..., None] == "", matrix.values, np.nan)
+    for name in list(dict.fromkeys(name for name, _ in matrix.columns))[:_MOST_SERIES]:
+        along = sorted((point, at) for at, (series, point) in enumerate(matrix.columns) if series == name)
+        yield name, [point for point, _ in along], values[:, [at for _, at in along]]
 
 
-def _draw_line(axes: Axes, x: Sequence[Any], by_seed: np.ndarray, label: str, **style: Any) -> None:
+def _draw_line(axes: Axes, x: Sequence[float], by_seed: np.ndarray, index: int) -> Any:
     """`by_seed` is (points, seeds)."""
-    means = by_seed.mean(axis=1)
-    axes.plot(x, means, label=label, **style)
-    if by_seed.shape[1] > 1:
-        spread = by_seed.std(axis=1, ddof=1)
-        axes.fill_between(x, means - spread, means + spread, color=style["color"], alpha=0.15, linewidth=0)
+    means, spread, style = by_seed.mean(axis=1), spread_of(by_seed), line_style(index)
+    axes.fill_between(x, means - spread, means + spread, color=style["color"], alpha=0.15, linewidth=0)
+    return axes.plot(x, means, **style)[0]
 
 
-def _legend(axes: Axes) -> None:
-    labelled = [
-        line
-        for line in axes.get_lines()
-        if line.get_label() and not str(line.get_label()).startswith("_child")
-    ]
-    # Passing the labels keeps those that begin with an underscore, which Matplotlib would hide.
-    axes.figure.legend(labelled, [f" {line.get_label()}" for line in labelled], loc="outside right upper")
+def _draw_means(canvas: Canvas, axes: Axes, matrix: Matrix) -> dict[str, Any]:
+    """Each series' mean over the rows that all have completed."""
+    shared = matrix.shared_rows
+    axes.set_title(canvas.scope([row for row, kept in zip(matrix.rows, shared, strict=True) if kept]))
+    return {
+        name: _draw_line(axes, points, values[shared].mean(axis=0), index)
+        for index, (name, points, values) in enumerate(_series(matrix))
+        if shared.any()
+    }
 
 
-def _complete(item: Measured, metric: str) -> np.ndarray:
-    return item.by_seed[metric] + (np.nan if item.problem else 0)
+def _set_ticks(axes: Axes, x: list[float]) -> None:
+    ticks = x[:: -(-len(x) // _MOST_TICKS)]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    axes.minorticks_off()
 
 
-def axis_figure(view: StudyView) -> Picture | None:
-    """Both metrics along the study's first numeric axis."""
-    names = dict.fromkeys(name for cell in view.record.cells for name in cell.axes)
-    axis = next(
-        (n for n in names if all(_is_number(cell.axes.get(n, 0)) for cell in view.record.cells)), None
-    )
-    if axis is None:
-        return None
-    measured = [item for item in view.measured() if axis in item.cell.axes]
-    x = sorted({item.cell.axes[axis] for item in measured})
+def _cut(n_series: int) -> str:
+    return f" The first {_MOST_SERIES} of {n_series} series are drawn." * (n_series > _MOST_SERIES)
 
+
+def numeric_axis(view: StudyView) -> str | None:
+    def is_number(value: Any) -> bool:
+        return isinstance(value, int | float) and not isinstance(value, bool)
+
+    names = (name for cell in view.record.cells for name in cell.axes)
+    return next((n for n in names if all(is_number(cell.axes.get(n, 0)) for cell in view.record.cells)), None)
+
+
+def axis_figure(view: StudyView, axis: str) -> Picture:
     def series_of(item: Measured) -> str:
-        return " ".join(
-            [item.cell.entry, *(f"{n}={value}" for n, value in item.cell.axes.items() if n != axis)]
-        )
+        others = (f"{name}={value}" for name, value in item.cell.axes.items() if name != axis)
+        return ", ".join([item.cell.entry, *others])
 
-    series = list(dict.fromkeys(map(series_of, measured)))
-    # One column per series and point, so that all averages cover the same datasets.
     placed = [
-        replace(item, cell=replace(item.cell, column=f"{series_of(item)}|{item.cell.axes[axis]}"))
-        for item in measured
+        (item.row, (series_of(item), item.cell.axes[axis]), item)
+        for item in view.measured()
+        if axis in item.cell.axes
     ]
-    figure, grid = panels(1, 2, (8.5, 3.2))
-    for axes, (metric, label) in zip(grid[0], METRICS.items(), strict=True):
-        matrix = matrix_of(placed, metric)
-        values = np.where(matrix.problems[..., None] == "", matrix.values, np.nan)
-        for index, name in enumerate(series[:_MOST_SERIES]):
-            points = [point for point in x if f"{name}|{point}" in matrix.columns]
-            along = values[
-                :, [matrix.columns.index(f"{name}|{point}") for point in points]
-            ]  # (rows, points, seeds)
-            if len(series) == 1 and len(matrix.rows) <= _MOST_LINES:
-                for at, row in enumerate(matrix.rows):
-                    _draw_line(axes, points, along[at], row, **line_style(at))
-            elif matrix.shared_rows.any():
-                if len(series) == 1:
-                    axes.plot(points, along.mean(axis=2).T, color="#bbbbbb", linewidth=0.6)
-                name = f"{name}, mean of {matrix.shared_rows.sum()}"
-                _draw_line(axes, points, along[matrix.shared_rows].mean(axis=0), name, **line_style(index))
-        if x[0] > 0 and x[-1] / x[0] > 15 and axis not in ("n_masks", "epochs"):
-            axes.set_xscale("log")
-        ticks = x[:: -(-len(x) // _MOST_TICKS)]
-        axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        axes.minorticks_off()
-        axes.set(xlabel=_LABELS.get(axis, axis), ylabel=label)
-    _legend(grid[0, 0])
-    subject = f"Accuracy by {axis.replace('_', ' ')}"
-    number = _NUMBERED.get(view.record.name)
-    name, title = (f"figure-0{number}", f"Figure {number}: {subject}") if number else (view.name, subject)
-    cut = f" The first {_MOST_SERIES} of {len(series)} series are drawn." * (len(series) > _MOST_SERIES)
-    return finish(figure, name, title, f"{view.caption} {_GAPS}{cut}", view.basis)
+    x = sorted({point for _, (_, point), _ in placed})
+    n_series = len({series for _, (series, _), _ in placed})
+    log = style_of(view, "axis").log
+    log = x[0] > 0 and (x[-1] / x[0] > 15 if log is None else log)
+
+    def draw(canvas: Canvas) -> None:
+        panels = canvas.panels(len(view.metrics), 2.5, across=3)
+        for axes, (metric, label) in zip(panels, view.metrics.items(), strict=True):
+            matrix = view.arrange(placed, metric)
+            name, points, values = next(_series(matrix))
+            if n_series == 1 and len(matrix.rows) <= _MOST_LINES:
+                lines = {row: _draw_line(axes, points, values[at], at) for at, row in enumerate(matrix.rows)}
+                axes.set_title(canvas.name(name))
+            elif n_series == 1:
+                thin = axes.plot(points, values.mean(axis=2).T, color=GREY, linewidth=0.5, zorder=0)
+                lines = _draw_means(canvas, axes, matrix) | {"one dataset": thin[0]}
+            else:
+                lines = _draw_means(canvas, axes, matrix)
+            axes.set(xscale="log" if log else "linear", xlabel=canvas.parameter(axis), ylabel=label)
+            _set_ticks(axes, x)
+        canvas.legend(lines)
+
+    subject = f"accuracy by {view.label(axis).replace('_', ' ')}"
+    return picture(view, "axis", subject, f"{view.text.caption} {_GAPS}{_cut(n_series)}", draw)
+
+
+def _draw_contamination(view: StudyView, scenes: list[str], canvas: Canvas) -> None:
+    groups = [[scene] for scene in scenes] if len(scenes) <= _MOST_SCENES else [scenes]
+    panels = iter(canvas.panels(len(groups) * len(view.metrics), 2.4, across=len(view.metrics)))
+    lines: dict[str, Any] = {}
+    for group in groups:
+        placed = [
+            (item.scene, (item.cell.column, 100 * (item.cell.train_contamination or 0)), item)
+            for item in view.measured()
+            if item.scene in group
+        ]
+        for metric, label in view.metrics.items():
+            axes, matrix = next(panels), view.arrange(placed, metric)
+            if len(group) > 1:
+                lines |= _draw_means(canvas, axes, matrix)
+            else:
+                axes.set_title(canvas.name(group[0]))
+                for name, points, values in _series(matrix):
+                    lines[name] = _draw_line(axes, points, values[0], view.columns.index(name))
+            _set_ticks(axes, sorted({point for _, point in matrix.columns}))
+            axes.set(xlabel="Anomalies in training (%)", ylabel=label)
+    canvas.legend(lines)
 
 
 def contamination_figures(view: StudyView) -> Iterator[Picture]:
-    scenes: dict[str, dict[str, list[Measured]]] = {}
-    for item in view.measured():
-        scene = ", ".join(filter(None, [item.cell.dataset, item.cell.anomaly_type]))
-        scenes.setdefault(scene, {}).setdefault(item.cell.column, []).append(item)
-    first, *others = list(scenes)[:_MOST_SERIES]
-    groups = {view.name: ("Contamination", [first, *others])}
-    if view.record.name == "contamination":
-        groups = {
-            "figure-04": ("Figure 4: Contamination", [first]),
-            "figure-08": ("Figure 8: Contamination, further datasets", others or [first]),
-        }
-    for name, (title, shown) in groups.items():
-        figure, grid = panels(len(shown), 2, (8.5, 0.5 + 2.6 * len(shown)))
-        for row, scene in zip(grid, shown, strict=True):
-            for axes, (metric, label) in zip(row, METRICS.items(), strict=True):
-                for index, (column, items) in enumerate(scenes[scene].items()):
-                    items = sorted(items, key=lambda item: item.cell.train_contamination or 0)
-                    percents = [100 * (item.cell.train_contamination or 0) for item in items]
-                    _draw_line(
-                        axes,
-                        percents,
-                        np.array([_complete(item, metric) for item in items]),
-                        column,
-                        **line_style(index),
-                    )
-                    axes.set_xticks(percents)
-                axes.set(title=scene, xlabel="Anomalies among the training rows (%)", ylabel=label)
-        _legend(grid[0, 0])
-        yield finish(
-            figure, name, title, f"{view.caption} All ratios share one test set. {_GAPS}", view.basis
-        )
-
-
-def heat_maps(view: StudyView) -> Iterator[Picture]:
-    """Test AUC-PR over each two-parameter grid, with the chosen setting framed."""
-    is_grid = view.record.definition.get("sampler", "grid") == "grid"
-    searches = [
-        item
-        for item in view.measured()
-        if len(item.cell.searched) == 2 and is_grid and not item.cell.tuned_by
-    ]
-    several_columns = len({item.cell.column for item in searches}) > 1
-    for item in searches[:MOST_HEAT_MAPS]:
-        down, across = item.cell.searched
-        found, chosen = {}, set()
-        for keys in zip(*item.cell.keys, strict=True):
-            if params := next(filter(None, map(view.stored.params, keys)), None):
-                point = str(params[down]), str(params[across])
-                found[point] = (
-                    summarise(np.array([merit("test", key, view.stored.results) for key in keys])).number,
-                    keys,
-                )
-                chosen |= {point} if set(keys) & set(item.keys) else set()
-        if not found:
-            continue
-        rows, columns = ([*dict.fromkeys(point[side] for point in found)] for side in (0, 1))
-        values = np.array([[found.get((row, column), (np.nan,))[0] for column in columns] for row in rows])
-        figure, grid = panels(1, 1, (4.4, 3.6))
-        axes = grid[0, 0]
-        sound = np.ma.masked_invalid(values)
-        top = sound.max() if sound.count() else 1.0
-        bottom = min(sound.filled(top).min(), top - _LEAST_COLOUR_RANGE)
-        image = axes.imshow(sound, cmap="cividis", aspect="auto", vmin=bottom, vmax=top)
-        figure.colorbar(image, label="Test AUC-PR")
-        for (row, column), (value, keys) in found.items():
-            x, y = columns.index(column), rows.index(row)
-            if values.size <= _MOST_LABELLED_CELLS:
-                mark = "†" * any(view.stored.status(key) != "ok" for key in keys)
-                colour = "white" if not np.isnan(value) and image.norm(value) < 0.55 else "black"
-                axes.text(
-                    x,
-                    y,
-                    mark if np.isnan(value) else f"{value:.3f}{mark}",
-                    ha="center",
-                    va="center",
-                    fontsize=7,
-                    color=colour,
-                )
-            if (row, column) in chosen and not np.isnan(value):
-                axes.plot(
-                    x + np.array([-1, 1, 1, -1, -1]) * 0.46,
-                    y + np.array([-1, -1, 1, 1, -1]) * 0.46,
-                    color="#D55E00",
-                    linewidth=2,
-                )
-        for side, labels in ((axes.xaxis, columns), (axes.yaxis, rows)):
-            step = -(-len(labels) // _MOST_TICKS)
-            side.set_ticks(range(0, len(labels), step), labels[::step])
-        scene = f"{item.row}, {item.cell.column}" if several_columns else item.row
-        axes.set(title=scene, xlabel=_LABELS.get(across, across), ylabel=_LABELS.get(down, down))
-        caption = (
-            "Mean over seeds. The frame marks the chosen setting, and † one with a seed that is not sound."
-        )
-        caption += f" The first {MOST_HEAT_MAPS} of {len(searches)} are drawn." * (
-            len(searches) > MOST_HEAT_MAPS
-        )
-        yield finish(
-            figure, f"{view.name}-grid-{slug(scene)}", f"Search on {scene}", caption, view.basis, small=True
-        )
+    datasets = {item.scene: item.cell.dataset for item in view.measured()}
+    split = "contamination-rest" in view.block.figures
+    first = [scene for scene, name in datasets.items() if name in style_of(view, "contamination").datasets]
+    first = first or list(datasets)[: 1 if split else None]
+    groups = [("contamination", "contamination", first)]
+    if split:
+        rest = [scene for scene in datasets if scene not in first]
+        groups.append(("contamination-rest", "contamination, further datasets", rest or first))
+    caption = f"{view.text.caption} {CONTAMINATED_TEST_SET} {_GAPS}{_cut(len(view.columns))}"
+    for kind, subject, scenes in groups:
+        yield picture(view, kind, subject, caption, partial(_draw_contamination, view, scenes))

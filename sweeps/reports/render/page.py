@@ -1,22 +1,39 @@
 """The report as one HTML file that needs no network."""
 
 import base64
-import json
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sweeps.reports.render.formats import to_latex
+from sweeps.reports.gathering import Gathering
+from sweeps.reports.overview import Finding, fits_behind, provenance_table
+from sweeps.reports.render.formats import to_csv
+from sweeps.reports.render.latex import to_latex
+from sweeps.reports.section import Section
 from sweeps.reports.status import status_table
-from sweeps.store.records import RunRecord, StudyRecord
+from sweeps.reports.table import Table
+from sweeps.reports.view import StudyView
+from sweeps.store.records import RunRecord
 from sweeps.store.store import Contents
 
-if TYPE_CHECKING:
-    from sweeps.reports.section import Section
+_WRAPPED_TEXT = 18  # Characters to which the page can narrow a column of long text
+
+
+def _base64(content: bytes | str) -> str:
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
+
+
+def _characters(table: Table) -> int:
+    """Its least width, from which the styles pick a layout for phones and a type size for print."""
+    return sum(min(width, _WRAPPED_TEXT) + 2 for width in table.widths())
 
 
 def render_page(
-    sections: "list[Section]", shown: dict[str, tuple[RunRecord, StudyRecord]], contents: Contents
+    sections: list[Section],
+    answers: dict[str, list[Finding]],
+    views: Sequence[StudyView],
+    gathering: Gathering,
+    contents: Contents,
 ) -> str:
     environment = Environment(
         loader=PackageLoader("sweeps.reports.render", "."),
@@ -24,26 +41,24 @@ def render_page(
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"latex": to_latex, "base64": lambda content: base64.b64encode(content).decode()}
-    records = [record for _, record in shown.values()]
-    counts, complete = status_table(records, contents.fits)
-    fits = contents.fits[contents.fits["key"].isin([key for record in records for key in record.keys()])]  # noqa: SIM118
+    environment.filters |= {"latex": to_latex, "csv": to_csv, "base64": _base64, "characters": _characters}
+    counts, complete = status_table([view.record for view in views], contents.fits)
     runs: dict[str, tuple[RunRecord, list[str]]] = {}
-    for name, (run, _) in shown.items():
-        runs.setdefault(run.id, (run, []))[1].append(name)
+    for view in views:
+        for run in view.study.runs:
+            runs.setdefault(run.id, (run, []))[1].append(view.record.name)
     return environment.get_template("page.html").render(
         sections=sections,
+        answers=answers,
         counts=counts,
         complete=complete,
-        damaged=contents.damaged,
-        flattered=[record.name for record in records if any(_used_test_labels(record))],
-        runs=runs.values(),
-        hardware=fits["device_name"].value_counts().to_dict(),
-        software=[json.loads(text) for text in fits["versions"].unique()],
+        warnings=[
+            *gathering.faults,
+            *(f"{name} is damaged, so its fits count as missing." for name in contents.damaged),
+            *dict.fromkeys(warning for view in views for warning in view.text.below_chance),
+        ],
+        flattered=[view.record.name for view in views if view.text.used_test_labels],
+        left_out=gathering.left_out,
+        runs=[runs[run_id] for run_id in sorted(runs)],
+        origins=provenance_table(fits_behind(views, contents.fits)),
     )
-
-
-def _used_test_labels(record: StudyRecord) -> list[bool]:
-    return [
-        cell.tuned_by == "published" or (cell.tried > 1 and record.select == "test") for cell in record.cells
-    ]

@@ -15,7 +15,7 @@ def _grid(table: Table, *, spreads: bool) -> RichTable:
         if isinstance(cell, str):
             return Text(cell)
         style = {"best": "bold", "second": "underline", None: ""}[cell.place]
-        return Text.assemble((cell.main, style), (cell.tail if spreads else " †" * bool(cell.problem), "dim"))
+        return Text.assemble((cell.main, style), (cell.tail if spreads else cell.marks, "dim"))
 
     grid = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for at, name in enumerate(table.header):
@@ -27,6 +27,7 @@ def _grid(table: Table, *, spreads: bool) -> RichTable:
 
 def print_table(table: Table, console: Console) -> None:
     """A number is never cut short: a table too wide for the terminal drops its spreads, then runs over."""
+    table = table.for_readers()
     wide = Console(file=console.file, width=_UNLIMITED) if not console.is_jupyter else console
     grid = _grid(table, spreads=True)
     if console.is_terminal and wide.measure(grid).maximum > console.width:

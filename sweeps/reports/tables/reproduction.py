@@ -1,149 +1,177 @@
-"""Ours beside the paper's: its claims, and each published cell."""
+"""Each published cell beside ours, and the largest gaps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-import pandas as pd
-
-from sweeps.reports import published
-from sweeps.reports.table import DECIMALS, NO_VALUE, Row, Table, Value
-from sweeps.reports.view import METRICS, UNTUNED, StudyView
+from sweeps.reports.matrix import Measured
+from sweeps.reports.naming import LARGEST_GAPS
+from sweeps.reports.published import Printed, printed_for
+from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, positions
+from sweeps.reports.tables.styling import study_table
+from sweeps.reports.view import StudyView
+from sweeps.studies.report_block import METRICS
 
 LEAST_TOLERANCE = 0.01
-
-# By study: the claim, and the column that must lead for it to hold.
-_CLAIMS = {
-    "benchmark": ("MCM has the best average", "mcm"),
-    "ablation": ("Each ablated part helps", "E"),
-    "masking": ("Learned masks beat the other five", "learned"),
-    "diversity-weight": ("λ = 20 is the best fixed value", "20"),
-    "contamination": ("MCM suffers least from contamination", "mcm"),
-}
+_MOST_GAPS = 10
+_CONTROL = "Control is a method that trains nothing, on the same test rows."
 
 
-def _verdict(standing: pd.Series, leader: str) -> str:
-    rivals = standing.drop(leader, errors="ignore").round(DECIMALS)
-    if leader not in standing or rivals.empty or standing.isna().any():
-        return "not run"
-    own = round(standing[leader], DECIMALS)
-    return (
-        f"{'holds' if own > rivals.max() else 'fails'}: "
-        f"{own:.4f} against {rivals.max():.4f} ({rivals.idxmax()})"
+class Controls:
+    """Each control's results, also for the studies that share its protocol, seeds and data but lack it."""
+
+    def __init__(self, views: Iterable[StudyView]) -> None:
+        self._found: dict[tuple[object, ...], Measured] = {}
+        for view in views:
+            for item in view.measured():
+                if item.cell.column in view.block.controls and not item.problem:
+                    self._found.setdefault(self._scene(view, item), item)
+                    self._found.setdefault((view.record.name, item.row), item)
+
+    @staticmethod
+    def _scene(view: StudyView, item: Measured) -> tuple[object, ...]:
+        record = view.record
+        split = view.stored.get(item.keys[0], "split_key") if item.keys else None
+        return record.protocol, record.select, *record.seeds, item.row, split
+
+    def beside(self, view: StudyView, item: Measured, metric: str) -> Value:
+        control = self._found.get((view.record.name, item.row)) or self._found.get(self._scene(view, item))
+        return control.value(metric) if control else Value(math.nan)
+
+
+@dataclass(frozen=True)
+class Gap:
+    view: StudyView
+    item: Measured
+    metric: str
+    printed: Printed
+    ours: Value
+    control: Value
+
+    @property
+    def difference(self) -> Value:
+        return Value(self.ours.number - self.printed.value, is_gap=True)
+
+    @property
+    def within(self) -> bool:
+        tolerance = (
+            LEAST_TOLERANCE if math.isnan(self.ours.spread) else max(self.ours.spread, LEAST_TOLERANCE)
+        )
+        return round(abs(self.difference.number), 9) <= tolerance
+
+    @property
+    def where(self) -> str:
+        return f"{self.view.label(self.item.cell.column)} on {self.view.label(self.item.row)}"
+
+
+def gaps_of(view: StudyView, controls: Controls) -> list[Gap]:
+    return [
+        Gap(view, item, metric, printed, item.value(metric), controls.beside(view, item, metric))
+        for item in view.measured()
+        for metric in METRICS
+        if (printed := printed_for(view.block, metric, item.cell))
+    ]
+
+
+def distinct_complete(gaps: Iterable[Gap]) -> list[Gap]:
+    """Largest first. Studies share fits, and a fit that two of them set beside one number counts once."""
+    distinct = {(*gap.item.keys, gap.metric, gap.printed.value): gap for gap in gaps if not gap.ours.problem}
+    return sorted(distinct.values(), key=lambda gap: -abs(gap.difference.number))
+
+
+def agreement(gaps: Sequence[Gap]) -> str:
+    complete = [gap for gap in gaps if not gap.ours.problem]
+    close = [gap for gap in complete if gap.within]
+    text = (
+        f"{len(close):,} of {counted(len(complete), 'complete cell')} lie within one standard deviation over "
+        f"our seeds of the published value, or {LEAST_TOLERANCE} if that is more."
     )
+    if stalled := sum(bool(gap.ours.warning) for gap in close):
+        text += f" In {stalled:,} of those a fit did not learn (‡), so they show no working method."
+    return text
 
 
-def _by_dataset(view: StudyView, rule: str | None) -> pd.DataFrame:
-    """What a claim compares: AUC-PR, or its change from the lowest contamination to the highest."""
-    means = view.matrix("auc_pr", rule).shared_means()
-    if view.record.name != "contamination":
-        return means
-    ratios = [cell.train_contamination or 0.0 for cell in view.record.cells]
-
-    def at(ratio: float) -> pd.DataFrame:
-        names = {
-            item.row: item.cell.dataset for item in view.measured() if item.cell.train_contamination == ratio
-        }
-        return means[means.index.isin(list(names))].rename(index=names)
-
-    return (at(max(ratios)) - at(min(ratios))).dropna()
+def worst_few(gaps: Iterable[Gap], most: int = 3) -> str:
+    worst = [gap for gap in distinct_complete(gaps) if not gap.within][:most]
+    listed = "; ".join(f"{gap.where}, {METRICS[gap.metric]} {gap.difference.number:+.3f}" for gap in worst)
+    return f" Largest gaps: {listed}." * bool(worst)
 
 
-def claims_table(views: Mapping[str, StudyView]) -> Table | None:
-    rows: list[Row] = []
-    notes = []
-    for study, (claim, leader) in _CLAIMS.items():
-        if study not in views:
-            continue
-        view = views[study]
-        ours = _by_dataset(view, None)
-        untuned = _by_dataset(view, UNTUNED).reindex(index=ours.index, columns=ours.columns)
-        cells = {
-            (cell.dataset, cell.column): published.printed(study, cell, "auc_pr")
-            for cell in view.record.cells
-        }
-        paper = pd.DataFrame(math.nan, ours.index, ours.columns)
-        for (dataset, column), printed in cells.items():
-            if printed is not None and dataset in paper.index and column in paper.columns:
-                paper.loc[dataset, column] = printed.value
-        verdicts = [_verdict(means.mean(skipna=False), leader) for means in (ours, untuned, paper)]
-        verdicts[2] = verdicts[2].replace("not run", NO_VALUE)
-        rows.append([claim, Value.count(len(ours)), Value.count(max(0, ours.shape[1] - 1)), *verdicts])
-        notes.append(f"{study}: {view.caption}")
-    if not rows:
-        return None
+def reproduction_table(view: StudyView, gaps: list[Gap]) -> Table:
+    def learned(gap: Gap) -> str:
+        known = {view.stored.learned(key) for key in gap.item.keys} - {None}
+        return NO_VALUE if not known else "yes" if all(known) else "no"
+
+    rows: list[Row] = [
+        [
+            NO_VALUE if gap.printed.table is None else Value.count(gap.printed.table),
+            gap.item.row,
+            gap.item.cell.column,
+            METRICS[gap.metric],
+            Value(gap.printed.value),
+            gap.ours,
+            gap.difference,
+            NO_VALUE if gap.ours.problem else "yes" if gap.within else "no",
+            gap.printed.doubt,
+            learned(gap),
+            gap.control,
+        ]
+        for gap in gaps
+    ]
+    header = ["Table", "Dataset", "Column", "Metric", "Published", "Ours", "Difference", "Within spread"]
+    header += ["Doubtful", "Learned", "Control"]
+    empty = [name for name in ("Table", "Learned", "Control") if _is_empty(rows, header.index(name))]
     caption = (
-        "By mean AUC-PR (for contamination, its change), over the same datasets in every column, against the "
-        "closest rival. As run, MCM is tuned and the baselines are not. "
-        "The fixed setting is lr 0.001 and λ 20, "
-        "or the grid's first value where it lacks those; to fill it in, run the study with --set lr=0.001 "
-        "--set diversity_weight=20 into the same folder, then again without. "
-        "A claim that holds need not be significant."
+        f"{agreement(gaps)}{worst_few(gaps)} {f'{_CONTROL} ' * ('Control' not in empty)}{view.text.caption}"
     )
-    header = ["Claim", "Datasets", "Rivals", "As run", "MCM at one fixed setting", "Published cells"]
-    return Table(
-        "claims",
-        "The paper's claims",
-        caption,
+    if view.record.protocol != "released" and isinstance(view.block.published, str):
+        caption += " The published cells come from the released protocol, so differences are to be expected."
+    return study_table(
+        view,
+        "reproduction",
+        "published beside measured",
         header,
         rows,
-        notes,
-        basis="; ".join(dict.fromkeys(views[s].basis for s in _CLAIMS if s in views)),
+        caption=caption,
+        notes=view.text.notes,
+        csv_only=positions(header, *empty),
     )
 
 
-def reproduction_table(view: StudyView) -> Table | None:
-    study = view.record.name
-    source = "benchmark" if study in ("tuning", "quickstart") else study
-    rows: list[Row] = []
-    verdicts = []
-    for item in view.measured():
-        for metric, label in METRICS.items():
-            if (printed := published.printed(source, item.cell, metric)) is None:
-                continue
-            ours = item.value(metric)
-            gap = ours.number - printed.value
-            tolerance = LEAST_TOLERANCE if math.isnan(ours.spread) else max(ours.spread, LEAST_TOLERANCE)
-            verdicts.append(NO_VALUE if ours.problem else "yes" if round(abs(gap), 9) <= tolerance else "no")
-            difference = Value(gap, text=None if math.isnan(gap) else f"{gap:+.4f}")
-            where: Row = [Value.count(printed.table), item.row, item.cell.column, label]
-            rows.append(
-                [
-                    *where,
-                    Value(printed.value),
-                    ours,
-                    difference,
-                    verdicts[-1],
-                    published.doubt(source, item.cell),
-                ]
-            )
-    if not rows:
-        return None
-    agreement = (
-        f"{verdicts.count('yes')} of {len(verdicts) - verdicts.count(NO_VALUE)} complete cells lie within"
-    )
-    caption = (
-        f"{agreement} one standard deviation over our seeds, or {LEAST_TOLERANCE} if that is more. "
-        f"{view.caption}"
-    )
-    if view.record.protocol != "released":
-        caption += " The published cells come from the released protocol, so differences are to be expected."
+def _is_empty(rows: list[Row], column: int) -> bool:
+    return all((cell if isinstance(cell := row[column], str) else cell.main) == NO_VALUE for row in rows)
+
+
+def largest_gaps_table(gaps: Iterable[Gap]) -> Table:
+    largest = distinct_complete(gaps)[:_MOST_GAPS]
+    rows: list[Row] = [
+        [
+            gap.view.record.name,
+            *map(gap.view.label, (gap.item.row, gap.item.cell.column)),
+            METRICS[gap.metric],
+            Value(gap.printed.value),
+            gap.ours,
+            gap.difference,
+            gap.control,
+            gap.printed.doubt,
+        ]
+        for gap in largest
+    ]
     header = [
-        "Table",
+        "Study",
         "Dataset",
         "Column",
         "Metric",
         "Published",
         "Ours",
         "Difference",
-        "Within spread",
+        "Control",
         "Doubtful",
     ]
-    return Table(
-        f"{view.name}-reproduction",
-        f"{study}: published beside measured",
-        caption,
-        header,
-        rows,
-        view.notes,
-        basis=view.basis,
+    caption = (
+        "The complete cells that are furthest from the published ones. Each study's own table has all its "
+        f"cells and says how they were made. {_CONTROL}"
     )
+    notes = ["‡ marks a chosen fit that did not learn."] * any(gap.ours.warning for gap in largest)
+    basis = "; ".join(dict.fromkeys(gap.view.text.basis for gap in largest))
+    return Table(LARGEST_GAPS, "Largest gaps", caption, header, rows, notes, basis=basis)

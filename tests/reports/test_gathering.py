@@ -1,0 +1,98 @@
+"""A report shows all comparable results in the store, and names the rest."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import run_inline
+
+import sweeps
+
+
+def test_a_second_method_and_a_copied_store_join_the_first(store, mcm):
+    run_inline("benchmark", datasets="wine", methods="ecod", seeds=0)
+    run_inline("benchmark", datasets="wbc", methods=["lof", "ecod"], seeds=0, out="other")
+    shutil.copytree("other", "results", dirs_exist_ok=True)
+    status, out, _ = mcm("run benchmark -d wine -m lof --seeds 0 --executor inline")
+    assert status == 0
+    expected = sweeps.load("results").pivot(index="dataset", columns="method", values="auc_pr")
+    shown = store.table("table-01").loc[expected.index, expected.columns]
+    assert shown.to_numpy() == pytest.approx(expected.to_numpy())
+    assert f"{expected.loc['wbc', 'ecod']:.4f}" in out
+    assert mcm("status results").out.split("benchmark")[1].split()[:2] == ["4", "4"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "why"),
+    [
+        ({"seeds": [7]}, "seeds 7"),
+        ({"protocol": "fair"}, "protocol fair"),
+        ({"overrides": {"epochs": [2]}}, "overrides epochs=2"),
+        ({"definition": {"sampler": "random"}}, "sampler random"),
+        ({"overrides": {"x.k": [2]}}, "other settings"),
+        ({"definition": {"methods": {"x": {"params": {"k": 2}}}}}, "other settings"),
+        ({"version": "0"}, "other settings, code or data"),
+    ],
+)
+def test_what_is_not_comparable_is_named_with_the_way_to_it(store, mcm, earlier, why):
+    first = store.run("s", {("a", "x"): [[0.1]]}, **earlier)
+    store.run("s", {("b", "x"): [[0.2]]})
+    store.report()
+    assert store.table("s").index.tolist() == ["b"]
+    for text in (store.text("index.html"), mcm("status results").out):
+        assert f"x on a ran earlier with {why}" in text
+        assert f"mcm report OUT --run {first}" in text
+    store.report(run=first)
+    assert store.table("s")["AUC-PR"].to_dict() == {"a": 0.1}
+
+
+def test_an_edited_method_replaces_its_column_and_keeps_the_others(store):
+    store.run("s", store.field("ab", ["ours", "rival"]), overrides={"rival.k": [0, 1]})
+    store.run("s", {("a", "ours"): [[0.9] * 3]}, version="2")
+    store.report()
+    shown = store.table("s-auc-pr")
+    assert shown.loc["a", "ours"] == 0.9
+    assert shown.loc["b", "ours problem"] == "not planned"
+    assert shown["rival"].notna().all()
+    assert "rival.k=0,1" in store.text("tables/s-auc-pr.md")
+
+
+def test_an_abandoned_plan_and_hidden_columns_do_not_count(store, mcm):
+    store.run("s", {("a", "x"): [[0.1]], ("b", "x"): [["missing"]], ("a", "broken"): [["failed"]]})
+    store.run("s", {("a", "y"): [[0.2]]}, report="hide: [broken]")
+    assert mcm("status results").status == 0
+    store.report()
+    assert store.table("s-auc-pr").iloc[0].drop("basis").to_dict() == {"x": 0.1, "y": 0.2}
+    assert "Hidden by the study's report block: broken." in store.text("tables/s-auc-pr.md")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"select": "by-eye"}, {"seeds": [0, 1]}, {"datasets": {}}, {"definition": {"report": {"digits": "x"}}}],
+)
+def test_one_bad_study_does_not_stop_the_others(store, mcm, damage):
+    path = Path(f"results/runs/{store.run('bad', {('a', 'x'): [[0.1]]})}.json")
+    content = json.loads(path.read_text())
+    content["studies"][0] |= damage
+    path.write_text(json.dumps(content))
+    store.run("good", {("a", "y"): [[0.2]]})
+    status, _, err = mcm("report results")
+    assert status == 0
+    assert err.startswith("bad")
+    assert "is left out of the report" in store.text("index.html")
+    assert store.table("good").loc["a", "AUC-PR"] == 0.2
+    assert "good" in mcm("status results").out
+
+
+def test_status_shows_tracebacks_when_asked(store, mcm):
+    failure = {
+        "status": "failed",
+        "error": "ValueError: no",
+        "traceback": 'File "ours.py", line 3\nValueError: no',
+    }
+    store.run("s", {("a", "x"): [[failure] * 2]})
+    assert "line 3" not in mcm("status results").out
+    status, out, _ = mcm("status results --traceback")
+    assert status == 1
+    assert 'x on a (2 fits):\nFile "ours.py", line 3' in out

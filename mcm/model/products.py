@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mcm.hardware import FallbackWarning, first_line, has_bf16, on_cpu
+from mcm.hardware import FallbackWarning, device_name, first_line, has_bf16, on_cpu
 
 SLOPE = 0.2
 _TENSOR_CORE_WIDTH = 8
@@ -51,7 +51,9 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
 
 @cache
 def onednn_works() -> bool:
-    """Whether torch's private oneDNN call, which outruns its BLAS and fuses the activation, is sound."""
+    """Whether torch's private oneDNN call, which fuses the activation, is worth having here, and sound."""
+    if "Intel" in device_name("cpu") and torch.backends.mkl.is_available():
+        return False  # MKL, behind the public product, keeps its fastest kernels for those processors.
     if not (torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()):
         return False
     generator = torch.Generator().manual_seed(0)

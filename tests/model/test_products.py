@@ -55,6 +55,12 @@ def test_diversity_gradients_match_finite_differences(name):
     assert torch.autograd.gradcheck(lambda z: DIVERSITY_LOSSES[name](z.sigmoid(), z, 0.5), [logits])
 
 
+def test_intel_processors_keep_to_the_public_product(monkeypatch):
+    monkeypatch.setattr(products, "device_name", lambda device: "Intel Xeon Platinum 8488C")
+    monkeypatch.setattr(torch.backends.mkl, "is_available", lambda: True)
+    assert not products.onednn_works.__wrapped__()
+
+
 def gone(*arguments):
     raise RuntimeError("no such operator")
 

@@ -54,6 +54,11 @@ def compiled_form(function: Callable[..., Any]) -> Callable[..., Any]:
     return torch.compile(function, fullgraph=True, dynamic=False)
 
 
+@cache
+def _side_stream(device: int) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)  # One for all trainers: cuBLAS keeps a workspace for each that it meets.
+
+
 class GraphedStep:
     """Takes a trainer's steps in the fastest way that passes its check.
 
@@ -67,7 +72,7 @@ class GraphedStep:
         self._shape = shape
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         self._calls: Counter[int] = Counter()
-        self._stream = torch.cuda.Stream()
+        self._stream = _side_stream(torch.cuda.current_device())
 
     def __call__(self, trainer: Steps, batch_rows: int, flops_ahead: float) -> None:
         """`flops_ahead` is the arithmetic of all the steps still to come with that many rows."""

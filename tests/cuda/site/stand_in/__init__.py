@@ -42,7 +42,7 @@ _CUDA = {
     # Device tensors draw from the CPU's generator.
     "get_rng_state": lambda device="cuda": torch.get_rng_state(),
     "set_rng_state": lambda state, device="cuda": torch.set_rng_state(state),
-    "Stream": Stream,
+    "Stream": _needing_gpu(Stream()),
     "current_stream": _needing_gpu(Stream()),
     "stream": nullcontext,
     "synchronize": lambda device=None: graphs.refuse_while_capturing("synchronize"),

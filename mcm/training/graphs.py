@@ -22,7 +22,7 @@ WARM_UP_STEPS = 3
 # Compiling takes about 45 s and saves about a quarter, so it pays after three minutes at 100 TFLOP/s.
 COMPILE_FLOPS = 180 * 100e12
 _CHECKED_STEPS = 2  # A graph that keeps reading stale state gets its first step right.
-_TOLERANCES = {"graph": 0.02, "compiled": 0.25}  # Shares of a step's change; fused kernels round differently.
+_TOLERANCES = {"graph": 0.02, "compiled": 0.1}  # Shares of a step's change; fused kernels round differently.
 _LEAST_SPEED_UP = 1.05
 _FALLBACKS = {
     "graph": "Replaying a training step as a CUDA graph failed its check ({}). Training goes on without "

@@ -20,13 +20,15 @@ class _DotProducts(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor) -> Tensor:
-        ctx.save_for_backward(vectors)
-        return (vectors @ vectors.mT).permute(0, 2, 3, 1).contiguous()
+        by_row = vectors.flatten(0, 1)  # One copy at most, where each product would make its own
+        ctx.save_for_backward(by_row)
+        return (by_row @ by_row.mT).unflatten(0, vectors.shape[:2]).permute(0, 2, 3, 1).contiguous()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Tensor:
-        (vectors,) = ctx.saved_tensors
-        return (upstream + upstream.transpose(1, 2)).permute(0, 3, 1, 2).contiguous() @ vectors
+        (by_row,) = ctx.saved_tensors
+        both = (upstream + upstream.transpose(1, 2)).permute(0, 3, 1, 2).contiguous()  # (P, B, K, K)
+        return (both.flatten(0, 1) @ by_row).unflatten(0, both.shape[:2])
 
 
 def _squared_lengths(products: Tensor) -> Tensor:

@@ -30,7 +30,8 @@ def product(left: Tensor, right: Tensor, *, activate: bool = False) -> Tensor:
 
 
 def _public_product(left: Tensor, right: Tensor, activate: bool) -> Tensor:
-    if on_cpu(left) and left.dtype == torch.bfloat16 and not has_bf16("cpu"):
+    # `has_bf16` cannot be traced. Where that makes a compiled step slow, its own check drops it.
+    if left.dtype == torch.bfloat16 and not (torch.compiler.is_compiling() or has_bf16(left.device.type)):
         # The same numbers as bf16 hardware gives, at the speed of fp32.
         out = torch.bmm(left.float(), right.float()).bfloat16()
     else:

@@ -42,7 +42,12 @@ def run_pack(pack: Pack, dataset: Dataset) -> Iterator[Update]:
             held_bytes += sum(rows.features.nbytes for rows in (split.train, *split.scored.values()))
             del split
         if position == len(by_split) or held_bytes > _MOST_SPLIT_BYTES or not pack.method.stacks:
-            for batch in pack.method.batches(tasks, pack.device):
+            try:
+                batches = pack.method.batches(tasks, pack.device)
+            except Exception as error:  # It asks the device for its free memory.
+                batches = []
+                yield Update(Delivery([error_row(pack.method, task.fit, error) for task in tasks]))
+            for batch in batches:
                 yield from _isolating_faults(pack, batch)
             tasks, held_bytes = [], 0
 

@@ -37,7 +37,7 @@ available_node_types:
   gpu:
     min_workers: 0
     max_workers: 8
-    resources: {CPU: 2, GPU: 1} # Two of its four cores are left to feed the GPU.
+    resources: {CPU: 0, GPU: 1} # With any CPU here, packs of classical baselines would launch GPU nodes.
     node_config:
       InstanceType: g6e.xlarge
       InstanceMarketOptions: {MarketType: spot, SpotOptions: {MaxPrice: "1.50"}}
@@ -63,6 +63,8 @@ file_mounts:
 
 setup_commands:
   - pip install --constraint ~/mcm-dist/constraints.txt ~/mcm-dist/*.whl
+  # pip would skip a rebuilt wheel of the same version.
+  - pip install --force-reinstall --no-deps ~/mcm-dist/*.whl
 head_setup_commands:
   - pip install --constraint ~/mcm-dist/constraints.txt boto3
 

@@ -35,3 +35,9 @@ def test_it_is_closed_capped_and_pinned():
     assert "0.0.0.0" not in str(prepare_config(parse_yaml(TEXT)))
     ray_version = CONFIG["docker"]["image"].split(":")[1].split("-")[0]
     assert f"ray=={ray_version}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def test_cpu_packs_launch_no_gpu_node_and_a_rebuilt_wheel_replaces_the_old():
+    for node in CONFIG["available_node_types"].values():
+        assert not (node["resources"].get("GPU") and node["resources"]["CPU"])
+    assert "--force-reinstall" in CONFIG["setup_commands"][-1]

@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import cache
 from multiprocessing.connection import Connection, Pipe
 
+import cloudpickle
 import torch
 
 from sweeps.data.sources import Dataset
@@ -41,7 +42,7 @@ def _watch(
     training: set[str] = set()
     deadline, done = 0.0, False
     try:
-        connection.send((pack, dataset))
+        connection.send_bytes(cloudpickle.dumps((pack, dataset)))  # Methods hold lambdas.
         while connection.poll(max(0.0, deadline - time.monotonic()) if training else None):
             if done := (update := connection.recv()) is None:
                 return set(), ""

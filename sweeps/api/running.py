@@ -10,9 +10,11 @@ import pandas as pd
 from rich.console import Console
 
 from mcm.tables.options import TableOptions
-from sweeps.reports.build import has_report, headline_tables, write_report
+from sweeps.reports.build import has_report, headline_tables, refuse_foreign_files, write_report
 from sweeps.reports.render.terminal import print_table
 from sweeps.reports.status import status_table
+from sweeps.store.reference import FOLDER, copy_reference
+from sweeps.store.store import Store
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
 PathText = str | os.PathLike[str]
@@ -109,7 +111,7 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     summary, store = run_request(ready, errors), ready.store
     contents = store.read() if summary.changed else ready.contents
     if summary.changed or not has_report(store, contents):  # First, so that a closed pipe cannot prevent it
-        for warning in write_report(store, contents) or ():
+        for warning in write_report(store, contents):
             say(warning)
     counts, complete = status_table(summary.run.studies, contents.fits)
     for table in (*headline_tables(store, contents, summary.run), counts):
@@ -120,6 +122,38 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     )
     planned = [key for study in summary.run.studies for key in study.keys()]  # noqa: SIM118 (not a dict)
     return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
+
+
+def refit(
+    out: PathText,
+    study: str,
+    *,
+    dataset: str | None = None,
+    column: str | None = None,
+    seed: int | None = None,
+    data_dir: PathText | None = None,
+    device: str = "auto",
+) -> Any:
+    """Train the setting that a study chose again, on the same rows, and return the detector.
+
+    That is an `mcm.MCM` or `mcm.AutoMCM`, or for any other method an object with `decision_function`,
+    `model` and `params`. `dataset` and `column` may be left out where there is only one.
+    """
+    from sweeps.execution import refit as refitting
+
+    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
+    return refitting.refit(winner, None if data_dir is None else os.fspath(data_dir), device)
+
+
+def reference(out: PathText = "results") -> str:
+    """`mcm reference`: copy the shipped fits into a store and build its report. Returns the page's address."""
+    store = Store(out)
+    refuse_foreign_files(store, [study for run in Store(FOLDER).read().runs for study in run.studies])
+    copy_reference(store)
+    contents = store.read()
+    if not has_report(store, contents):
+        write_report(store, contents)
+    return store.location.describe("report/index.html")
 
 
 def _items(value: Any) -> list[Any]:

@@ -2,15 +2,21 @@
 
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from mcm.errors import unknown_name
+from mcm.errors import InputError, unknown_name
 from mcm.tables.options import TableOptions
 from sweeps.cli import flags
 
 INTERRUPTED = 130
+
+DataDir = Annotated[
+    str | None,
+    Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
+]
 
 
 def run(
@@ -40,10 +46,7 @@ def run(
         str | None, Option(metavar="COLUMN", help="The column that marks anomalies in your files.")
     ] = None,
     out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results",
-    data_dir: Annotated[
-        str | None,
-        Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
-    ] = None,
+    data_dir: DataDir = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
     ] = False,
@@ -112,6 +115,44 @@ def run(
     raise Exit(0 if complete else 1)
 
 
+def reference(out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results") -> None:
+    """Show the shipped reproduction of the paper. Later runs into that folder reuse its fits."""
+    from sweeps.api import running
+
+    print(f"Report: {running.reference(out)}")
+
+
+def refit(
+    out: Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")],
+    study: Annotated[str, Argument(metavar="STUDY", help="A study that ran there.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    dataset: Annotated[str | None, Option("--dataset", "-d", help="Needed if the study has several.")] = None,
+    column: Annotated[
+        str | None, Option("--column", "--method", "-m", help="Needed if the study has several.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Whose setting and rows to take. Default: the first.")] = None,
+    data_dir: DataDir = None,
+    device: flags.Device = "auto",
+) -> None:
+    """Train the MCM or AutoMCM setting that a study chose again, into a model file for `mcm score`."""
+    from sweeps.execution import refit as refitting
+    from sweeps.store.store import Store
+
+    if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
+        raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
+    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
+    row = winner.row
+    if isinstance(winner.method, refitting.SingleMethod):
+        raise InputError(
+            f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
+        )
+    refitting.refit(winner, data_dir, device).save(output)
+    print(
+        f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
+        f"{winner.record.select} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
+    )
+
+
 def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")]) -> None:
     """List the built-in studies, datasets or methods."""
     if kind == "studies":
@@ -138,4 +179,4 @@ def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")
         raise unknown_name("list", kind, ("studies", "datasets", "methods"))
 
 
-COMMANDS = {"run": run, "list": list_names}
+COMMANDS = {"run": run, "reference": reference, "refit": refit, "list": list_names}

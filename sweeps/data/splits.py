@@ -28,13 +28,15 @@ class Split:
     key: str
     train: Rows
     scored: dict[str, Rows]  # By role, in the order of the stored score vectors
+    encoder: TableEncoder | None = None  # Of a dataset that is a table
 
 
 def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     ids = divide(dataset.labels, spec, dataset.n_train)
-    features = dataset.features
+    features, encoder = dataset.features, None
     if isinstance(features, pd.DataFrame):
-        features = TableEncoder.fit(features.iloc[ids["train"]], positions=ids["train"]).transform(features)
+        encoder = TableEncoder.fit(features.iloc[ids["train"]], positions=ids["train"])
+        features = encoder.transform(features)
     labels = dataset.labels
     if spec.anomaly_type is not None:
         synthetic = synthesise(
@@ -52,7 +54,7 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
             rows["unlabelled"] = Rows(features[chosen], labels[chosen], chosen)
         probes = probe_rows(rows.get("held-out", rows["train"]).features, generator)
         rows["probe"] = Rows(probes, np.ones(len(probes), dtype=np.int8), np.full(len(probes), PROBE_ROW_ID))
-    return Split(spec.key, rows.pop("train"), rows)
+    return Split(spec.key, rows.pop("train"), rows, encoder)
 
 
 def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str, np.ndarray]:

@@ -140,7 +140,7 @@ class Store:
         content = {"format_version": FORMAT_VERSION, **run.to_json()}
         self.location.write(f"runs/{run.id}.json", json.dumps(content).encode())
 
-    def add(self, delivery: Delivery) -> None:
+    def add(self, delivery: Delivery, part: str | None = None) -> None:
         if self._splits is None:
             self._splits = {_stem(name) for name in self.location.names("splits", ".parquet")}
         for split in delivery.splits:
@@ -149,7 +149,7 @@ class Store:
                 roles = np.repeat(list(split.by_role), [len(ids) for ids, _ in split.by_role.values()])
                 self._write(f"splits/{split.key}", pa.table([ids, labels, roles], schema=schema.SPLITS))
                 self._splits.add(split.key)
-        part = f"part-{new_id()}"
+        part = part or f"part-{new_id()}"
         if delivery.scores:
             self._write(
                 f"scores/{part}",

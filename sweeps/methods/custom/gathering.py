@@ -93,15 +93,15 @@ def _local_home(top: str, main: Path) -> Path | None:
     spec = find_spec(top) if top not in sys.modules or getattr(sys.modules[top], "__spec__", None) else None
     places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
     on_path = Path(places[0]).absolute() if places and places[0] else None
+    if on_path and is_installed(on_path):  # Only a neighbour comes before it, as it would for a script.
+        return main.parent / top if _file_of(main.parent / top) not in (None, main) else None
     # Beside the file, or beside a folder that holds it: wherever its author would start Python.
     for folder in main.parents:
-        stem = folder / top
-        near = folder == main.parent or not spec
-        if near and (_file_of(stem) not in (None, main) or (not spec and any(stem.glob("*.py")))):
-            return stem
+        if _file_of(folder / top) or any((folder / top).rglob("*.py")):
+            return folder / top
         if folder == Path.cwd():
             break
-    if on_path is None or is_installed(on_path):
+    if on_path is None:
         return None
     compiled = any(file.name.endswith((*EXTENSION_SUFFIXES,)) for file in [on_path, *on_path.rglob("*")])
     return None if compiled else on_path.with_name(top)

@@ -1,4 +1,4 @@
-"""Time and peak memory at scale. Name the parts to run: census, scoring, csv, report, idle, ray."""
+"""Time and peak memory at scale. Name the parts to run: census, scoring, csv, report, idle."""
 
 import json
 import sys
@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 import psutil
 from common import random_table, run_mcm
-from rich.console import Console
 
 import sweeps
 from mcm import MCM, AutoMCM
 from sweeps.data.sources import catalogue
-from sweeps.execution.runner import Runner
-from sweeps.execution.worker import fit_row
+from sweeps.execution.preparation import Preparation
+from sweeps.execution.rows import fit_row
 from sweeps.store.records import RunRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
@@ -75,20 +74,26 @@ def _large_study(folder: Path, n_seeds: int) -> Path:
 def _fill_store(study: Path, out: Path) -> float:
     """Store made-up results for the study. Returns the seconds that planning it took."""
     started = time.perf_counter()
-    runner = Runner(Request([str(study)], out=str(out), device="cpu"), Console())
-    plan = runner.planner(*runner.device()).plan({})
+    ready = Preparation(Request([str(study)], out=str(out), device="cpu"), print)
+    plan = ready.planner(ready.hardware()).plan
     planning_seconds = time.perf_counter() - started
     generator, names = (
         np.random.default_rng(0),
         ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "fit_seconds"),
     )
     rows = [
-        fit_row(fit, status="ok", **dict(zip(names, generator.random(5), strict=True)))
+        fit_row(
+            ready.methods["mcm"],
+            fit,
+            status="ok",
+            split_key=None,
+            **dict(zip(names, generator.random(5), strict=True)),
+        )
         for fit in plan.fits.values()
     ]
     for start in range(0, len(rows), 50):
-        runner.store.add(Delivery(rows[start : start + 50]))
-    runner.store.write_run(RunRecord(new_id(), "benchmark", {}, plan.studies))
+        ready.store.add(Delivery(rows[start : start + 50]))
+    ready.store.write_run(RunRecord(new_id(), "benchmark", {}, plan.studies))
     return planning_seconds
 
 
@@ -112,43 +117,8 @@ def idle(folder: Path) -> None:
     print(f"rerun of {n_fits:,} stored fits: {rerun:.1f} s")
 
 
-def ray(folder: Path) -> None:
-    """What Ray adds per core. Packs sleep for 10 s, so that neighbours cannot slow each other down."""
-    (folder / "nap.py").write_text(
-        "import time\nclass Nap:\n    def __init__(self, n=0): pass\n"
-        "    def fit(self, X): time.sleep(2.5)\n    def decision_function(self, X): return X[:, 0]\n"
-    )
-    cores, per_core = psutil.cpu_count(), 48
-    walls, paces = {}, {}
-    for executor, workers in (("inline", 1), ("ray", cores)):
-        values = ",".join(map(str, range(per_core * workers)))
-        flags = [
-            "-d",
-            "wine",
-            "--seeds",
-            "0",
-            "--set",
-            f"Nap.n={values}",
-            "--executor",
-            executor,
-            "--out",
-            folder / executor,
-        ]
-        walls[executor] = run_mcm("run", "quickstart", "-m", f"{folder}/nap.py:Nap", *flags)[0]
-        finished = sweeps.load(folder / executor)["finished_at"]
-        paces[executor] = (finished.max() - finished.min()).total_seconds() + 2.5
-        print(
-            f"{executor}: {walls[executor]:.1f} s in all, "
-            f"{paces[executor]:.1f} s from the first fit to the last"
-        )
-    print(
-        f"Ray adds {paces['ray'] / paces['inline'] - 1:.1%} while training, "
-        f"{walls['ray'] / walls['inline'] - 1:.1%} in all"
-    )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (census, scoring, csv, report, idle, ray)}
+    parts = {part.__name__: part for part in (census, scoring, csv, report, idle)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))

@@ -7,21 +7,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import free_port, orders
+from helpers import free_port, orders, run_inline, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ks_2samp, spearmanr
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from mcm import InputError
 from mcm.detectors.scaling import Scaler
+from mcm.tables.options import TableOptions
+from mcm.tables.parsing import infer_kinds, parse_table
+from sweeps import fits
 from sweeps.data.download import fetch
 from sweeps.data.loading import _read_arrays, load_dataset
+from sweeps.data.resolving import resolve_datasets
 from sweeps.data.sources import Dataset, RemoteFile, catalogue
 from sweeps.data.splits import make_split
 from sweeps.data.synthetic import synthesise
 from sweeps.fits import SkipError, SplitSpec
 
 PROTOCOLS = st.sampled_from(["released", "fair"])
+PINNED_SCENARIOS = [("released",), ("fair",), ("released", 0.03, 0.05)]
 
 
 def numbered(n_normals, n_anomalies, seed=0):
@@ -195,3 +204,115 @@ def test_row_counters_and_running_dates_do_not_reveal_that_anomalies_come_last()
     )
     split = split_of(Dataset(table, np.array([0] * 60 + [1] * 10)), "fair")
     assert split.scored["test"].features.max() == 4  # Only the weekend flag and x are left.
+
+
+@given(st.integers(0, 99), st.sampled_from(["released", "fair", "adbench"]))
+def test_changing_test_rows_changes_nothing_that_was_fitted(seed, protocol):
+    table = orders(80, seed).assign(counter=range(80), at=pd.date_range("2024-01-01", periods=80))
+    table = parse_table(table, infer_kinds(table, TableOptions()), TableOptions())
+    labels = np.int8([0] * 70 + [1] * 10)
+    split = split_of(Dataset(table, labels), protocol, seed)
+    changed, test = table.copy(), split.scored["test"].ids
+    for name in table:
+        changed.loc[test, name] = table.loc[test[::-1], name].array
+    changed.loc[test[0], "price"] = np.nan
+    other = split_of(Dataset(changed, labels), protocol, seed)
+    assert other.encoder == split.encoder
+    np.testing.assert_array_equal(other.train.features, split.train.features)
+
+
+def test_splits_and_synthetic_rows_are_pinned_to_their_versions(correlated):
+    """If this fails, the rows have changed: raise the version, or stored fits would pass for current."""
+    splits = [split_of(numbered(100, 20), protocol, 1, *scenario) for protocol, *scenario in PINNED_SCENARIOS]
+    rows = [np.concatenate([part.features[:, 0] for part in (s.train, *s.scored.values())]) for s in splits]
+    assert (fits.SPLIT_VERSION, [int(ids @ np.arange(len(ids))) for ids in rows]) == (
+        1,
+        [521067, 3298861, 511623],
+    )
+    sums = [
+        synthesise(correlated, kind, 0).features.std()
+        for kind in ("local", "cluster", "global", "dependency")
+    ]
+    assert (fits.SYNTHETIC_VERSION, sums) == (1, pytest.approx([3.1331, 5.826, 3.1972, 3.0975], rel=1e-4))
+
+
+def test_a_new_version_of_the_split_or_the_synthetic_code_gives_new_keys(monkeypatch):
+    def keys():
+        return [SplitSpec("d", "hash", "fair", 0, anomaly_type=kind).key for kind in (None, "local")]
+
+    plain, synthetic = keys()
+    monkeypatch.setattr(fits, "SYNTHETIC_VERSION", 2)
+    assert (keys()[0], keys()[1] != synthetic) == (plain, True)
+    monkeypatch.setattr(fits, "SPLIT_VERSION", 2)
+    assert keys()[0] != plain
+
+
+def test_a_name_that_changes_the_encoding_changes_the_key():
+    table = pd.DataFrame(
+        {"x": np.arange(60) % 7, "n": np.random.default_rng(0).permutation(60), "bad": np.arange(60) // 55}
+    )
+    hashes = []
+    for name in ("amount", "total", "order_id"):
+        table.rename(columns={"n": name}).to_csv("t.csv", index=False)
+        hashes.append(resolve_datasets(["t.csv"], "bad", TableOptions())[0].content_hash)
+    assert (
+        hashes[0] == hashes[1] == "1479d140c78f55de3e3a9103f7376452afdf2bcd" != hashes[2]
+    )  # Plain numbers keep the first release's hash.
+
+
+@given(st.integers(20, 15_000), st.floats(0.02, 0.4), st.integers(0, 99))
+def test_adbench_splits_at_most_10_000_rows_70_to_30_within_each_class(n_normals, share, seed):
+    split = split_of(numbered(n_normals, 2 + int(share * n_normals), seed), "adbench", seed)
+    train, test = split.train, split.scored["test"]
+    assert (
+        len({*train.ids, *test.ids})
+        == len(train.ids) + len(test.ids)
+        == min(10_000, n_normals + 2 + int(share * n_normals))
+    )
+    for label in (0, 1):
+        n_train, n_test = ((rows.labels == label).sum() for rows in (train, test))
+        assert n_test == max(1, round(0.3 * (n_train + n_test)))
+
+
+def test_knn_under_adbench_agrees_with_scikit_learn(shared_data):
+    ours = run_inline(
+        "benchmark",
+        datasets="cardio",
+        methods="knn",
+        seeds=range(8),
+        protocol="adbench",
+        data_dir=shared_data,
+    )
+    dataset, direct = load_dataset(catalogue()["cardio"], shared_data), []
+    for seed in range(8):
+        train, test, _, labels = train_test_split(
+            dataset.features, dataset.labels, test_size=0.3, stratify=dataset.labels, random_state=seed
+        )
+        scaler = MinMaxScaler().fit(train)
+        distances = (
+            NearestNeighbors(n_neighbors=5).fit(scaler.transform(train)).kneighbors(scaler.transform(test))[0]
+        )
+        direct.append(roc_auc_score(labels, distances.mean(axis=1)))
+    assert abs(ours["auc_roc"].mean() - np.mean(direct)) < np.std(direct, ddof=1)
+
+
+def test_a_folder_of_files_that_hold_their_own_split():
+    generator, labels = np.random.default_rng(0), np.arange(30) >= 25
+    Path("suite").mkdir()
+    for name in ("b", "a"):
+        train, test = generator.normal(size=(40, 3)), generator.normal(size=(30, 3)) + labels[:, None]
+        np.savez(f"suite/{name}.npz", train=train, train_labels=np.zeros(40), test=test, test_labels=labels)
+    for name in ("README.txt", ".hidden.csv", "notes.md"):
+        Path("suite", name).write_text("not data")
+    study = write(
+        "s.yaml",
+        "datasets: suite\nprotocol: given\nseeds: 0\nmethods: {knn: {search: {n_neighbors: [1, 5]}}}",
+    )
+    found = run_inline(study)
+    assert found.groupby("dataset")["probe_auc"].count().to_dict() == {"a": 2, "b": 2}
+    scaler = StandardScaler().fit(train)
+    distances = (
+        NearestNeighbors(n_neighbors=1).fit(scaler.transform(train)).kneighbors(scaler.transform(test))[0]
+    )
+    nearest = found[(found["dataset"] == "a") & found["params"].str.contains('"n_neighbors":1,')]
+    assert nearest["auc_roc"].item() == pytest.approx(roc_auc_score(labels, distances[:, 0]))

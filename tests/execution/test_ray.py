@@ -1,8 +1,10 @@
 """Real Ray on loopback: a private one, and clusters of separate `ray start` processes."""
 
+import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,10 +15,10 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
-import torch
 from helpers import TINY, TINY_FLAGS, free_port, run_inline, wait_until, write
 
 import sweeps
+from mcm import InputError
 
 pytestmark = pytest.mark.ray
 ROOT = Path(__file__).parents[2]
@@ -94,11 +96,16 @@ def test_a_private_ray_is_quiet_stays_on_loopback_and_agrees_with_inline(start_m
     pd.testing.assert_frame_equal(metrics(sweeps.load("results")), metrics(inline), atol=1e-3)
 
 
-def test_ctrl_c_keeps_finished_fits_and_leaves_no_process(start_mcm):
-    process = start_mcm(f"run {slow_study(30, 3)}")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_sigterm_keep_finished_fits_and_leave_nothing_behind(start_mcm, stop, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("tmp")
+    process = start_mcm(f"run {slow_study(30, 2)} --workers 1", TMPDIR=str(scratch))
     wait_until(stored_parts)
     children = psutil.Process(process.pid).children(recursive=True)
-    os.killpg(process.pid, signal.SIGINT)
+    folder = next(
+        found[0] for child in children if (found := re.search(r"/tmp/mcm\w+", " ".join(child.cmdline())))
+    )
+    os.killpg(process.pid, stop)
     output = process.communicate(timeout=60)[0]
     assert process.returncode == 130
     assert "mcm run slow.yaml" in output
@@ -106,6 +113,9 @@ def test_ctrl_c_keeps_finished_fits_and_leaves_no_process(start_mcm):
     _, alive = psutil.wait_procs(children, timeout=10)
     assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
     assert 0 < len(sweeps.load("results")) < 30
+    assert len({pid for _, pid in started_fits()}) == 1
+    assert not Path(folder).exists()
+    assert not [path for path in scratch.iterdir() if path.name.startswith("tmp")]
 
 
 class Cluster:
@@ -211,39 +221,109 @@ def test_a_fit_that_always_kills_its_worker_fails_alone(start_mcm):
     assert sweeps.load("results")["status"].value_counts().to_dict() == {"ok": 3, "failed": 1}
 
 
-def test_a_worker_needs_neither_the_drivers_code_nor_its_files(cluster, start_mcm, tmp_path):
+def test_the_worked_example_runs_on_a_worker_that_sees_neither_its_files_nor_the_drivers_code(
+    cluster, start_mcm, mcm, tmp_path
+):
     if subprocess.run("unshare --mount --map-root-user true", shell=True, check=False).returncode:
         pytest.skip("needs mount namespaces")
-    cluster.add_worker("--num-cpus=1 --num-gpus=1", hidden=[tmp_path, ROOT / "mcm", ROOT / "sweeps"])
-    pd.DataFrame({"a": range(40), "b": [0.5, 1.5] * 20, "bad": [0] * 35 + [1] * 5}).to_csv(
+    cluster.add_worker(hidden=[tmp_path, ROOT / "mcm", ROOT / "sweeps", ROOT / "examples"])
+    shutil.copytree(ROOT / "examples" / "own-method", "example")
+    pd.DataFrame({"a": range(80), "b": [0.5, 1.5] * 40, "bad": [0] * 70 + [1] * 10}).eval("a = a % 7").to_csv(
         "mine.csv", index=False
     )
-    write("blind.py", f"""
-import os
-
-class Blind:
-    def fit(self, X):
-        assert not os.listdir({str(tmp_path)!r}) and not os.listdir({str(ROOT / "sweeps")!r})
-
-    def decision_function(self, X):
-        return X[:, 0]
-""")  # fmt: skip
-    line = (
-        f"run quickstart -d mine.csv --label bad -m mcm -m blind.py:Blind --address {cluster.address} "
-        f"{TINY_FLAGS}"
-    )
-    process = start_mcm(f"{line} --device cpu", **cluster.environment)
-    output = process.communicate(timeout=300)[0]
+    with Path("example/ours/views.py").open("a") as helper:
+        helper.write(f"""
+import os, sys
+if "default_worker" in sys.argv[0]:
+    assert not os.listdir({str(tmp_path)!r}) and not os.listdir({str(ROOT / "sweeps")!r})
+    open({str(Path(cluster.environment["HOME"], "blind"))!r}, "w").close()
+""")
+    line = "run example/all.yaml -d mine.csv --label bad --seeds 0"
+    process = start_mcm(f"{line} --address {cluster.address}", **cluster.environment)
+    output = process.communicate(timeout=400)[0]
     assert process.returncode == 0, output
-    assert sweeps.load("results")["status"].tolist() == ["ok"] * 10
+    assert Path(cluster.environment["HOME"], "blind").exists()
+    before = sweeps.load("results")
+    assert set(before["status"]) == {"ok"}
+    best = sweeps.results("results", "compare").set_index("column").loc["ours"]
+    ablations = sweeps.results("results", "ablate").set_index("column")
+    assert set(zip(ablations["k"], ablations["scaling"], strict=True)) == {(best["k"], best["scaling"])}
+    assert ablations["n_views"].to_dict() == {"full": 8, "mean view": 8, "one view": 1}
+    latex = Path("results/report/tables/compare-f1.tex").read_text("utf-8")
+    assert r"\textsc{Ours}" in latex
+    assert f"{best['f1']:.3f}" in latex
 
-    if (
-        not torch.cuda.is_available()
-    ):  # Ray schedules the declared GPU all the same, and torch then misses it.
-        start_mcm(f"{line} --out declared", **cluster.environment).communicate(timeout=300)
-        fits = sweeps.load("declared").set_index("method")
-        assert fits.loc["blind.py:Blind", "status"] == "ok"
-        assert fits.loc["mcm", "error"].str.contains("CUDA|NVIDIA").all()
+    with Path("example/ours/distances.py").open("a") as helper:
+        helper.write("# edited\n")
+    assert mcm("run example/compare.yaml -d mine.csv --label bad --seeds 0 --executor inline").status == 0
+    new = sweeps.load("results").query("key not in @before.key")
+    assert new["method"].tolist() == ["model.py:Ours"] * 4
+
+
+SCRIPT = """
+import json, sweeps
+from ray import tune
+
+class Seen(tune.Callback):
+    def on_trial_complete(self, iteration, trials, trial, **info):
+        print(json.dumps([str(trial), trial.last_result["auc_pr"], "update" in trial.last_result]), file=open("seen", "a"))
+
+sweeps.run(*{studies}, set={settings}, device="cpu", workers=2, callbacks=[Seen(), tune.logger.JsonLoggerCallback()])
+"""
+
+
+def test_sweeps_run_on_ray_gives_the_inline_store_for_every_sampler_and_calls_callbacks():
+    search = "{search: {lr: [1e-4, 1e-3, 0.01], diversity_weight: [1, 5, 20]}}"
+    studies = [
+        write(
+            f"{sampler}.yaml",
+            f"datasets: wbc\nseeds: {seed}\nsampler: {sampler}\nbudget: 6\nround_size: 3\nmethods: {{mcm: {search}}}",
+        )
+        for seed, sampler in enumerate(["grid", "random", "optuna", "halving"])
+    ]
+    settings = TINY | {"epochs": 9}
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT.format(studies=studies, settings=settings)],
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr
+    fits = sweeps.load("results")
+    pd.testing.assert_frame_equal(
+        metrics(fits), metrics(run_inline(*studies, set=settings, out="inline")), atol=1e-3
+    )
+    names, bests, leaked = zip(*map(json.loads, Path("seen").read_text().splitlines()), strict=True)
+    assert all(name.startswith("mcm_wbc_") for name in names)
+    assert (max(bests), any(leaked)) == (fits["auc_pr"].max(), False)
+    assert len(list(Path("results/tune").glob("*/mcm_wbc_*/result.json"))) == len(names)
+
+
+def test_a_faulty_gpu_costs_no_fit_and_cpu_packs_see_none(stand_in, cluster, start_mcm):
+    cluster.add_worker("--num-cpus=1 --num-gpus=2")
+    write("d.py", """
+import os, time
+
+class OnCpu:
+    def fit(self, X): assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
+    def decision_function(self, X): return X[:, 0]
+
+class OnGpu(OnCpu):
+    def __init__(self, device, n=0): pass
+    def fit(self, X):
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == "0", "broken card"
+        time.sleep(1.5)
+""")  # fmt: skip
+    values = ",".join(map(str, range(40)))
+    line = f"run quickstart -d wine -m d.py:OnCpu -m d.py:OnGpu --set OnGpu.n={values} --address {cluster.address}"
+    process = start_mcm(line, **cluster.environment)
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == 0, output
+    assert sweeps.load("results").value_counts(["status", "device"]).to_dict() == {
+        ("ok", "cuda"): 40,
+        ("ok", "cpu"): 1,
+    }
+    print(output)
 
 
 def test_gpus_that_never_come_get_a_message(cluster, start_mcm):
@@ -260,3 +340,9 @@ def test_an_address_without_a_cluster_gets_a_message(start_mcm):
     process = start_mcm(f"run quickstart --address 127.0.0.1:{free_port()}")
     assert "Cannot join" in process.communicate(timeout=120)[0]
     assert process.returncode == 2
+
+
+def test_an_overlong_ray_folder_gets_a_message(monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", "/tmp/" + "x" * 80)
+    with pytest.raises(InputError, match="RAY_TMPDIR"):
+        sweeps.run("quickstart", device="cpu")

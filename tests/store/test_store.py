@@ -171,13 +171,13 @@ def test_a_full_disk_gets_a_clear_error_and_damages_nothing(mcm, refused, monkey
     assert "Trained 1 fits" in mcm(f"{RUN} -m knn").out
 
 
-def test_the_report_shows_the_latest_run_or_the_one_asked_for(mcm, refused):
+def test_the_report_shows_all_runs_or_the_one_asked_for(mcm, refused):
     mcm(RUN)
     (first,) = Path("results/runs").iterdir()
     mcm(RUN.replace("-m ecod", "-m knn"))
-    assert "knn" in report_table("table-01")
+    assert {"knn", "ecod"} <= {*report_table("table-01")}
     mcm("report results --run", first.stem)
-    assert "ecod" in report_table("table-01")
+    assert {"knn", "ecod"} & {*report_table("table-01")} == {"ecod"}
     assert first.stem in refused("report results --run nonsense")
 
 

@@ -1,0 +1,8 @@
+description: Ours against kNN, each with four settings
+methods:
+  ours: {method: ours/model.py:Ours, search: {k: [1, 5], scaling: [standard, minmax]}}
+  knn: {search: {n_neighbors: [1, 5], scaling: [standard, minmax]}}
+metrics: [auc_pr, f1]
+report:
+  names: {ours: {text: Ours, latex: '\textsc{Ours}'}, knn: kNN}
+  digits: 3

@@ -1,0 +1,249 @@
+"""Users' own methods."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TINY, orders, run_inline, write
+from sklearn.metrics import average_precision_score
+
+import sweeps
+from mcm import MCM, InputError
+from sweeps.methods.registry import find_method
+from sweeps.planning.designing import design_studies
+from sweeps.planning.planner import Hardware, Planner
+from sweeps.studies.request import Request
+
+FIRST_COLUMN = "class D:\n    def fit(self, X): pass\n    def decision_function(self, X): return X[:, 0]\n"
+
+
+def tree(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        write(name, text)
+
+
+def fits_of(*methods, **options):
+    return run_inline("benchmark", **{"datasets": "wbc", "seeds": 0, "methods": methods, **options})
+
+
+def scores_of(reference, rows, **params):
+    method = find_method(reference)
+    params = {name: method.check(name, value) for name, value in params.items()}
+    return method.fit(rows, method.setting(params, "fair", "fp32").params, 0, "cpu").scorer(rows)
+
+
+def test_the_key_of_a_one_file_method_is_the_first_releases():
+    write("d.py", "import numpy\n" + FIRST_COLUMN)
+    request = Request(["benchmark"], datasets=["wine"], seeds=[0], methods=["d.py:D"])
+    assert list(Planner(design_studies(request), Hardware(), {}).plan.fits) == [
+        "7ad532a9e6f5ba1c8e96c32bd4dd9562"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "helper"),
+    [
+        ("from helper import FACTOR", "ours/helper.py"),
+        ("from .helper import FACTOR", "ours/helper.py"),
+        ("from . import helper; FACTOR = helper.FACTOR", "ours/helper.py"),
+        ("from . import FACTOR", "ours/__init__.py"),
+        ("from ours.helper import FACTOR", "ours/helper.py"),
+        ("import parts.inner.helper; FACTOR = parts.inner.helper.FACTOR", "ours/parts/inner/helper.py"),
+        ("import parts.helper as h; FACTOR = h.FACTOR", "ours/parts/helper.py"),
+        ("from ..common import *", "common/__init__.py"),
+        ("from common.helper import FACTOR", "common/helper.py"),
+    ],
+)
+def test_local_imports_travel_and_count_towards_the_version(line, helper):
+    model = f"{line}\n" + FIRST_COLUMN.replace("X[:, 0]", "FACTOR * X[:, 0]")
+    tree({"ours/model.py": model, helper: "FACTOR = 2", "ours/unused.py": "A = 1"})
+    rows, first = np.ones((3, 1)), find_method("ours/model.py:D")
+    write("ours/unused.py", "A = 2")
+    assert find_method("ours/model.py:D").version == first.version
+    write(helper, "FACTOR = 3")
+    assert find_method("ours/model.py:D").version != first.version
+    assert scores_of("ours/model.py:D", rows).tolist() == [3] * 3
+
+    Path(helper).unlink()  # As on a worker, which has only what the method carries
+    for name in [name for name in sys.modules if first.version in name]:
+        del sys.modules[name]
+    assert first.fit(rows, first.defaults("fair"), 0, "cpu").scorer(rows).tolist() == [2] * 3
+
+
+def test_two_methods_keep_their_own_helpers_wherever_their_folders_lie():
+    late = FIRST_COLUMN.replace("return X[:, 0]", "import utils; return utils.FACTOR * X[:, 0]")
+    for folder, factor in (("a", 1), ("b", 2), ("moved/v1.0", 2)):
+        tree({f"{folder}/m.py": late, f"{folder}/utils.py": f"FACTOR = {factor}"})
+    assert [scores_of(f"{folder}/m.py:D", np.ones((1, 1))).item() for folder in "ab"] == [1, 2]
+    assert find_method("b/m.py:D").version == find_method("moved/v1.0/m.py:D").version
+    assert "utils" not in sys.modules
+
+
+def test_a_local_package_named_by_its_import_path_counts_with_its_helpers(monkeypatch):
+    tree(
+        {
+            "lib/labcode/__init__.py": "",
+            "lib/labcode/m.py": "from .h import A\n" + FIRST_COLUMN,
+            "lib/labcode/h.py": "A = 1",
+        }
+    )
+    monkeypatch.syspath_prepend("lib")
+    before = find_method("labcode.m.D").version
+    write("lib/labcode/h.py", "A = 2")
+    assert find_method("labcode.m.D").version != before
+
+
+def test_a_large_offset_costs_neither_rows_nor_scores_their_digits():
+    generator = np.random.default_rng(0)
+    values, labels = generator.normal(size=(200, 1)), np.arange(200) >= 180
+    np.savez("far.npz", X=1e9 + values + 2 * labels[:, None], y=labels)
+    write("d.py", FIRST_COLUMN)
+    write("huge.py", FIRST_COLUMN.replace("X[:, 0]", "1e200 * X[:, 0]"))
+    fits = fits_of("d.py:D", "huge.py:D", datasets="far.npz", set={"D.scaling": "none"})
+    expected = average_precision_score(labels[90:], (values[:, 0] + 2 * labels)[90:])
+    assert fits["auc_pr"].tolist() == pytest.approx([expected] * 2)
+
+
+@pytest.mark.parametrize(
+    ("head", "dtype"),
+    [("", np.float64), ("import torch\n", np.float32), ("import torch\n#", np.float64)],
+)
+def test_rows_are_float64_unless_the_method_asks_otherwise(head, dtype):
+    write("d.py", head.rstrip("#") + FIRST_COLUMN + "    input_dtype = 'float64'\n" * head.endswith("#"))
+    assert find_method("d.py:D").dtype is dtype
+
+
+SIGNS = """
+from pyod.models.iforest import IForest
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.ensemble import IsolationForest
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+def piped(): return make_pipeline(StandardScaler(), IsolationForest(n_estimators=20))
+def piped_pyod(): return make_pipeline(StandardScaler(), IForest(n_estimators=20))
+
+class Subclass(Pipeline):
+    def __init__(self): super().__init__(piped().steps)
+
+class Turned(IsolationForest):
+    def decision_function(self, X): return -super().decision_function(X)
+
+class Wrapper:
+    def fit(self, X): self.inner = piped().fit(X)
+    def decision_function(self, X): return self.inner.decision_function(X)
+
+class Tagged(OutlierMixin, BaseEstimator, Wrapper): pass
+"""
+
+
+@pytest.mark.parametrize("name", ["piped", "piped_pyod", "Subclass", "Turned", "Tagged"])
+def test_the_sign_follows_scikit_learns_tags(name):
+    rows = np.vstack([np.random.default_rng(0).normal(size=(60, 3)), [[9, 9, 9]]])
+    assert scores_of(f"{write('s.py', SIGNS)}:{name}", rows).argmax() == 60
+
+
+def test_a_study_can_state_the_sign_and_test_labels_never_do():
+    write("s.py", SIGNS)
+    study = "datasets: wbc\nseeds: 0\nmethods:\n  s.py:Wrapper:\n  said: {method: 's.py:Wrapper', higher_is: normal}"
+    low, high = sorted(run_inline(write("s.yaml", study))["auc_roc"])
+    assert (low < 0.1, low + high) == (True, pytest.approx(1))
+
+
+def test_typed_values_mean_what_they_say():
+    write(
+        "d.py", FIRST_COLUMN + "    def __init__(self, flag=True, maybe=None, word='yes', n=5, **more): pass"
+    )
+    check = find_method("d.py:D").check
+    assert [check("flag", text) for text in ("no", "off", "No", "yes", "on")] == [
+        False,
+        False,
+        False,
+        True,
+        True,
+    ]
+    assert [check("maybe", "off"), check("maybe", "None"), check("other", "no")] == [False, None, False]
+    assert (check("word", "no"), repr(check("n", 1e3))) == ("no", "1000")
+    with pytest.raises(InputError, match="true or false"):
+        check("flag", "nope")
+
+
+def test_one_and_one_point_zero_are_two_settings_of_a_library_class():
+    forest = "sklearn.ensemble.IsolationForest"
+    fits = fits_of(forest, set={"IsolationForest.max_features": [1, 1.0], "IsolationForest.n_estimators": 10})
+    assert fits["auc_pr"].nunique() == 2
+
+
+def test_a_method_that_exits_is_a_failed_fit_with_its_traceback(mcm, refused):
+    write("d.py", FIRST_COLUMN.replace("pass", "raise SystemExit"))
+    assert mcm("run benchmark -d wine --seeds 0 -m d.py:D -m knn --executor inline").status == 1
+    fits = sweeps.load("results").set_index("method")
+    assert fits["status"].to_dict() == {"d.py:D": "failed", "knn": "ok"}
+    assert re.search(r'd.py", line 2, in fit', fits.loc["d.py:D", "traceback"])
+    assert "Cannot load" in refused("run benchmark -m", write("e.py", "raise SystemExit") + ":D")
+
+
+def test_rows_that_selection_compares_are_scored_on_one_scale():
+    far = FIRST_COLUMN.replace("X[:, 0]", "(X**2).sum(axis=1)")
+    write("plain.py", far)
+    write(
+        "centred.py", far.replace("return (X**2).sum(axis=1)", "s = (X**2).sum(axis=1); return s - s.mean()")
+    )
+    fits = fits_of("plain.py:D", "centred.py:D", protocol="fair")
+    assert fits[["validation_auc_pr", "probe_auc"]].nunique().tolist() == [1, 1]
+
+
+def test_a_first_calls_cost_is_not_charged_and_a_dry_run_goes_by_stored_times(mcm):
+    write(
+        "d.py",
+        "import time, functools\nload = functools.cache(lambda: time.sleep(1))\n"
+        + FIRST_COLUMN.replace("pass", "load()"),
+    )
+    line = "run benchmark -d wine -m d.py:D --executor inline --seeds"
+    assert re.search(r"d.py:D +1 +unknown", mcm(f"{line} 0 --dry-run").out)
+    mcm(f"{line} 0")
+    assert sweeps.load("results")["fit_seconds"].item() < 1
+    assert re.search(r"d.py:D +2 +[\d.]+ s", mcm(f"{line} 0,1,2 --dry-run").out)
+
+
+def test_a_clamped_value_is_noted():
+    fits = fits_of("knn", datasets="wine", set={"knn.n_neighbors": 100})
+    assert fits["note"].item() == "used n_neighbors=58 in place of 100"
+
+
+def chosen_test_rows(method):
+    fits = sweeps.load("results").query("method == @method")
+    best = fits.loc[fits["probe_auc"].idxmax()]
+    return best, sweeps.load_scores("results", best["key"]).query("role == 'test'")
+
+
+def test_refit_gives_back_the_winner_with_its_stored_scores(mcm, refused, monkeypatch):
+    table = orders(90).assign(bad=[0] * 80 + [1] * 10)
+    table.loc[80:, "price"] += 900
+    table.to_csv("mine.csv", index=False)
+    write(
+        "d.py",
+        FIRST_COLUMN.replace("X[:, 0]", "X[:, self.at]") + "    def __init__(self, at=0): self.at = at",
+    )
+    methods = "methods: {mcm: {search: {lr: [1e-4, 0.1]}}, 'd.py:D': {search: {at: [0, 1]}}}"
+    run_inline(write("s.yaml", f"datasets: mine.csv\nseeds: 3\n{methods}"), label="bad", set=TINY)
+    (best, stored), (_, own) = chosen_test_rows("mcm"), chosen_test_rows("d.py:D")
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+
+    assert "--column: mcm, d.py:D" in refused("refit ../results s -o m.mcm")
+    assert "sweeps.refit" in refused("refit ../results s -m d.py:D -o m.mcm")
+    assert mcm("refit ../results s -m mcm -o m.mcm").status == 0
+    assert MCM.load("m.mcm").lr == json.loads(best["params"])["lr"]
+    assert mcm("score m.mcm ../mine.csv -o scores.csv").status == 0
+    np.testing.assert_allclose(pd.read_csv("scores.csv")["score"][stored["row"]], stored["score"], rtol=1e-4)
+    detector = sweeps.refit("../results", "s", column="d.py:D")
+    np.testing.assert_allclose(detector.decision_function(table)[own["row"]], own["score"])
+    write("../d.py", FIRST_COLUMN)
+    with pytest.raises(InputError, match="has changed"):
+        sweeps.refit("../results", "s", column="d.py:D")

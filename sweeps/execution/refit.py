@@ -120,9 +120,13 @@ def refit(winner: Winner, data_dir: str | None, device: str) -> Any:
     )
     params = {name: method.check(name, value) for name, value in json.loads(row["params"]).items()}
     fit, split = Fit(spec, method.setting(params, spec.protocol, "fp32")), make_split(dataset, spec)
-    rows = Task(fit, split).training_rows()
+    task = Task(fit, split)
+    rows = task.training_rows()
     if (estimator := method.estimator(fit.params, seed, device)) is not None:
-        return estimator.fit(rows)
+        if isinstance(dataset.features, pd.DataFrame):  # So that the model knows the columns by name
+            return estimator.fit(dataset.features.iloc[split.train.ids[task.training_sample()]])
+        named = len(set(dataset.names)) == rows.shape[1]
+        return estimator.fit(pd.DataFrame(rows, columns=dataset.names) if named else rows)
     assert isinstance(method, SingleMethod)
     with seeded(seed, device):
         fitted = method.fit_unscaled(rows, fit.params, seed, device)

@@ -56,12 +56,15 @@ class Task:
     start: Checkpoint | None = None
     keeps_checkpoint: bool = False
 
+    def training_sample(self) -> np.ndarray | slice:
+        """Which of the split's training rows: a seeded sample if `max_train_rows` bites, in order."""
+        n_rows, cap = len(self.split.train.ids), self.fit.params["max_train_rows"]
+        if not 0 < cap < n_rows:
+            return slice(None)
+        return np.sort(np.random.default_rng(self.fit.split.seed).permutation(n_rows)[:cap])
+
     def training_rows(self) -> np.ndarray:
-        """A seeded sample if `max_train_rows` bites, in the split's order."""
-        rows, cap = self.split.train.features, self.fit.params["max_train_rows"]
-        if not 0 < cap < len(rows):
-            return rows
-        return rows[np.sort(np.random.default_rng(self.fit.split.seed).permutation(len(rows))[:cap])]
+        return self.split.train.features[self.training_sample()]
 
     def outcome(self, scorer: Scorer, fit_seconds: float) -> "Outcome":
         """Score every role's rows.

@@ -9,6 +9,7 @@ import pandas as pd
 from mcm.errors import InputError
 from sweeps.reports.comparing import Comparison, previous_version
 from sweeps.reports.selected import selected_fits, study_view
+from sweeps.reports.status import damage_note
 from sweeps.reports.stored import StoredFits
 from sweeps.store.store import Contents, Store
 
@@ -28,6 +29,10 @@ def load_scores(out: PathText, key: str) -> pd.DataFrame:
     if fit.empty:
         raise InputError(
             f"{out} has no scores under the key {key!r}. Take one from sweeps.load whose status is ok."
+        )
+    if fit["shipped"].item():
+        raise InputError(
+            f"The fit {key} was shipped without its scores. Run its study with another --out to get them."
         )
     return store.scores(key, contents.parts[key], fit["split_key"].item())
 
@@ -84,11 +89,7 @@ def report(out: PathText, *, run: str | None = None, metrics: str | Sequence[str
 
 
 def damage_notes(store: Store, contents: Contents) -> list[str]:
-    return [
-        f"{store.location.describe(name)} is damaged, so its fits count as missing. "
-        "Run the study again to replace them."
-        for name in contents.damaged
-    ]
+    return [damage_note(name, store.location.describe("")) for name in contents.damaged]
 
 
 def _read(store: Store) -> Contents:

@@ -1,10 +1,12 @@
 """Sentences that say how a study's numbers were made, read from what ran and not from what was asked."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import fmean
+from typing import Any
 
 from sweeps.fits import canonical_json
 from sweeps.reports.gathering import Gathered, keys_of, owns
@@ -23,13 +25,14 @@ _PROTOCOLS = {
     "resampled, so theirs are not comparable with ADBench's cells)",
     "given": " (each file's own split)",
 }
+_HOLD_OUT_NOTHING = ("adbench", "given")
 _MOST_NAMED_DATASETS = 10
 _MOST_NOTES = 3  # Per entry
 _FAR_BELOW_CHANCE = 0.35  # Mean AUC-ROC
 
 
-def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, dict[str, None]] = {}
+def _grouped(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:
+    groups: dict[Any, dict[str, None]] = {}
     for group, member in pairs:
         groups.setdefault(group, {})[member] = None
     return {group: list(members) for group, members in groups.items()}
@@ -49,9 +52,20 @@ class Captions:
         """A sampler may suggest one setting twice, which is still one fit."""
         if self.study.record.measure == "latency" and not cell.tuned_by:
             return 1  # A timing has no score to choose by, so the default is shown.
-        if cell.waiting or not cell.keys or len(cell.keys[0]) < cell.tried:  # Earlier stages hold the rest.
+        if cell.waiting or not cell.keys:
             return cell.tried
-        return max(len(set(keys)) for keys in cell.keys)
+        if len(cell.keys[0]) == cell.tried:
+            return max(len(set(keys)) for keys in cell.keys)
+        earlier = len(self.earlier_stages.get((cell.method, cell.dataset), ())) if cell.tuned_by else 0
+        return min(cell.tried, math.ceil(earlier / len(cell.keys)) or cell.tried)
+
+    @cached_property
+    def earlier_stages(self) -> dict[tuple[str, str], list[str]]:
+        """The fits that only served to choose settings, by method and dataset."""
+        get = self.stored.get
+        return _grouped(
+            ((get(key, "method"), get(key, "dataset")), key) for key in self.study.record.tuning_keys
+        )
 
     @cached_property
     def _selected(self) -> bool:
@@ -94,7 +108,9 @@ class Captions:
         record = self.study.record
         if self._selected:
             flattering = ", which flatters the result" * (record.select == "test")
-            yield f"Selection: {record.select} (settings were chosen {_CHOSEN[record.select]}{flattering})."
+            peeks = record.select == "label-free" and record.protocol in _HOLD_OUT_NOTHING
+            how = _CHOSEN[record.select] + ", but with sight of the unlabelled test rows" * peeks
+            yield f"Selection: {record.select} (settings were chosen {how}{flattering})."
         else:
             yield f"Selection: {record.select}, with one setting and so nothing to choose."
         if names := self._entries(lambda cell: cell.tuned_by == "published"):
@@ -149,7 +165,7 @@ class Captions:
         for entry in dict.fromkeys(cell.entry for cell, _ in noted):
             notes = _grouped((note, self.label(cell.dataset)) for cell, note in noted if cell.entry == entry)
             for note, datasets in list(notes.items())[:_MOST_NOTES]:
-                yield f"As run: {self.label(entry)} {note} on {some(datasets)}."
+                yield f"On {some(datasets)}, {self.label(entry)} {note}."
             if len(notes) > _MOST_NOTES:
                 yield f"The store's note column has {len(notes) - _MOST_NOTES} more such notes."
         shipped = [self.label(cell.entry) for cell, key in fits if self.stored.get(key, "shipped")]

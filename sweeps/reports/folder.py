@@ -13,7 +13,9 @@ from contextlib import suppress
 from typing import Any
 
 from mcm.errors import InputError
+from sweeps.reports.gathering import gather
 from sweeps.reports.naming import PAGE, TABLE_FORMATS, possible_files, slug
+from sweeps.reports.stored import StoredFits
 from sweeps.store.records import StudyRecord
 from sweeps.store.store import Store, new_id
 
@@ -145,7 +147,8 @@ class ReportFolder:
 
 
 def _stored_studies(store: Store) -> list[StudyRecord]:
-    return [record for run in store.read(must_exist=False).runs for record in run.studies]
+    contents = store.read(must_exist=False)
+    return [study.record for study in gather(contents.runs, StoredFits(contents.fits)).studies.values()]
 
 
 def refuse_foreign_files(store: Store, planned: Iterable[StudyRecord] = ()) -> None:

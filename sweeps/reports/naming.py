@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from sweeps.store.records import StudyRecord
 from sweeps.studies.loading import built_in_studies, load_study
@@ -15,11 +16,16 @@ CLAIMS, LARGEST_GAPS = "claims", "largest-gaps"
 _NAMED_AFTER_THE_STUDY = ("chosen", "latency", "columns", "axis", "contamination")  # One of each sort at most
 
 
+@cache
+def _built_in_block(name: str) -> Report:
+    return load_study(name)[1].report if name in built_in_studies() else Report()
+
+
 def block_of(record: StudyRecord) -> Report:
     """Runs of release 0.1 recorded no block. Only a built-in study can bear a built-in's name."""
-    if "report" not in record.definition and record.name in built_in_studies():
-        return load_study(record.name)[1].report
-    return Report.model_validate(record.definition.get("report", {}))
+    if "report" not in record.definition:
+        return _built_in_block(record.name)
+    return Report.model_validate(record.definition["report"])
 
 
 def slug(name: str) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sweeps.store.records import Cell
 from sweeps.studies.report_block import PUBLISHED_SETS, Report
 
-CLASSICAL = ("iforest", "lof", "ocsvm", "ecod")
 MAIN_TABLES = Report(published=PUBLISHED_SETS[0])  # Tables 1 and 5
 
 

@@ -54,3 +54,8 @@ def tracebacks(studies: Iterable[StudyRecord], fits: pd.DataFrame) -> list[str]:
         f"{method} on {some(group['dataset'])} ({counted(len(group), 'fit')}):\n{text.rstrip()}"
         for (method, text), group in failed.groupby(["method", failed["traceback"].fillna(failed["error"])])
     ]
+
+
+def damage_note(name: str, root: str = "") -> str:
+    effect = ", so its fits count as missing" * (not name.startswith(("splits/", "runs/")))
+    return f"{root}{name} is damaged or missing{effect}. Run the study again to replace it."

@@ -18,9 +18,7 @@ def timed_rows(view: StudyView) -> list[str]:
 def column_seconds(view: StudyView) -> pd.DataFrame:
     """Totals over `timed_rows` and all seeds. Scoring is NaN where a fit has no such time stored."""
     stored, rows = view.stored, set(timed_rows(view))
-    earlier: dict[tuple[str, str], list[str]] = {}
-    for key in view.record.tuning_keys:
-        earlier.setdefault((stored.get(key, "method"), stored.get(key, "dataset")), []).append(key)
+    earlier = view.text.earlier_stages
 
     def led_to(key: str, cell: Cell) -> bool:
         """A tuning stage serves all its variants, but a lower rung of halving only its own cell."""

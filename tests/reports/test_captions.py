@@ -25,13 +25,25 @@ def test_a_setting_suggested_twice_counts_once(store):
     store.report()
     assert "Settings tried per column: 3." in store.text("tables/s.md")
 
+    # A variant that starts from that search
+    tuned = {"tuned_by": "tuning", "tried": 6}
+    store.run("t", {("a", "x"): [[0.1]]}, version="2", cell=tuned, tuning_keys=cell.keys[0][:3])
+    store.report()
+    assert "Settings tried per column: 3." in store.text("tables/t.md")
+
+
+def test_a_choice_that_saw_the_test_rows_says_so(store):
+    store.run("s", store.field("a", "x"), protocol="given", select="label-free")
+    store.report()
+    assert "without labels, but with sight of the unlabelled test rows" in store.text("tables/s.md")
+
 
 def test_caps_shipped_fits_and_the_protocols_limits_are_named(store):
     capped = {"auc_pr": 0.5, "note": "trained on at most 9 rows", "shipped": True, "device_name": "Far CPU"}
     store.run("s", {("a", "x"): [[capped]], ("a", "y"): [[0.4]]}, protocol="adbench")
     store.report()
     for phrase in (
-        "x trained on at most 9 rows on a",
+        "On a, x trained on at most 9 rows",
         "Fits of x were shipped",
         "not comparable with ADBench",
     ):

@@ -58,3 +58,9 @@ def test_two_stores_and_two_columns(store, mcm, refused):
     assert "Too few datasets" in mcm("compare results --column x --column y").out
     assert "No earlier run" in refused("compare results")
     assert "Unknown column 'z'" in refused("compare results --column x --column z")
+
+
+def test_a_shipped_fit_has_no_scores_to_load(store):
+    store.run("s", {("a", "x"): [[{"auc_pr": 0.5, "shipped": True}]]})
+    with pytest.raises(InputError, match="shipped without its scores"):
+        sweeps.load_scores("results", sweeps.results("results")["key"].item())

@@ -8,6 +8,7 @@ import pytest
 from helpers import run_inline
 
 import sweeps
+from sweeps.store.store import Store
 
 
 def test_a_second_method_and_a_copied_store_join_the_first(store, mcm):
@@ -56,6 +57,16 @@ def test_an_edited_method_replaces_its_column_and_keeps_the_others(store):
     assert shown.loc["b", "ours problem"] == "not planned"
     assert shown["rival"].notna().all()
     assert "rival.k=0,1" in store.text("tables/s-auc-pr.md")
+
+
+def test_results_on_an_earlier_version_of_a_file_are_not_joined(store, mcm):
+    store.run("s", {("a.csv", "x"): [[0.1]]})
+    (run,) = Store("results").read().runs
+    run.studies[0].datasets["a.csv"]["content_hash"] = "before"
+    Store("results").write_run(run)
+    store.run("s", {("a.csv", "y"): [[0.2]]})
+    assert sweeps.results("results")["column"].tolist() == ["y"]
+    assert "x on a.csv ran earlier with other settings, code or data" in mcm("status results").out
 
 
 def test_an_abandoned_plan_and_hidden_columns_do_not_count(store, mcm):

@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 from sklearn.linear_model import LogisticRegression
 
-from sweeps.reports.statistics import Pair, alike_groups, elo_ratings, holm, win_rates
+from sweeps.reports.statistics import Pair, alike_groups, elo_ratings, friedman_p, holm, win_rates
 from sweeps.store.schema import Delivery
 from sweeps.store.store import Store
 
@@ -39,6 +40,26 @@ def test_p_values_win_rates_and_the_winner(store):
     assert "mcm ranks first of 3 on 6 datasets, then lof (mean AUC-PR 0.725 and 0.600)" in page
     assert "That lead is not significant (Holm p = 0.094)" in page
     assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_friedmans_test_allows_for_ties():
+    means = pd.DataFrame([[1, 2, 3]] * 6 + [[5, 5, 5]])  # A full tie says nothing either way.
+    assert friedman_p(means) == pytest.approx(math.exp(-12 / 2))
+    assert friedman_p(means.tail(1)) == 1
+
+
+def test_scenarios_on_one_dataset_count_as_their_mean(store):
+    values = {"x": {"local": 0.9, "global": 0.1}, "y": {"local": 0.6, "global": 0.6}}
+    store.run(
+        "s",
+        {
+            ("a", name, store.Fields(anomaly_type=kind)): [[value]]
+            for name, found in values.items()
+            for kind, value in found.items()
+        },
+    )
+    store.report()
+    assert store.table("s-statistics").loc["y", ["Wins", "Ties", "Losses"]].tolist() == [1, 0, 0]
 
 
 def test_bars_join_only_columns_that_no_test_parts():
@@ -70,8 +91,6 @@ def test_elo_is_the_logistic_regression_on_all_games(seed, n_datasets, n_columns
 
 
 def test_the_elo_interval_is_the_bootstraps():
-    from scipy.stats import binom
-
     # With two columns a resample's rating depends only on its number of wins, which is binomial.
     means = pd.DataFrame({"x": [1] * 70 + [0] * 30, "y": 0.5})
     wins = binom.ppf([0.025, 0.975], 100, 0.7)

@@ -88,6 +88,8 @@ def test_a_fit_that_did_not_learn_is_no_plain_reproduction(store):
     store.report()
     cells = store.table("benchmark-reproduction", "Metric", "Dataset").loc["AUC-PR"]
     assert cells[["Within spread", "Learned"]].to_numpy().tolist() == [["yes", "no"], ["yes", "yes"]]
+    average = store.table("benchmark").loc["Average", ["AUC-PR", "Published AUC-PR"]]
+    assert average.tolist() == pytest.approx([(0.889 + 0.93) / 2, cells["Published"].mean()])
     assert store.table("table-01").loc["wbc", "mcm warning"] == "did not learn"
     assert "| wbc | 0.8890 ‡ |\n| wine | 0.9300 |" in store.text("tables/table-01.md")
     assert "In 1 of those a fit did not learn" in store.text("index.html")

@@ -15,7 +15,7 @@ GRID = {
     ("a", "y"): [[0.5, 0.5]],
     ("b", "x"): [[0.8, 0.8]],
     ("b", "y"): [[0.1, 0.3]],
-    ("c", "x"): [[0.7, 0.7]],
+    ("c", "x"): [[0.4, 1.0]],  # The first seed alone would rank it second.
     ("c", "y"): [[0.5, 0.5]],
 }
 
@@ -184,6 +184,17 @@ def test_figures_draw_the_tables_numbers_and_name_their_axes(store):
         ("Anomalies in training (%)", [[0, 0.5], [5, 0.45]]),
     ]
     assert "So 0% differs" in store.text("index.html")
+
+
+def test_a_heat_map_shows_each_setting_in_its_place(store):
+    values = {(1, 5): 0.1, (1, 7): 0.2, (2, 5): 0.9, (2, 7): 0.4}
+    settings = [[{"auc_pr": value, "params": f'{{"p": {p}, "q": {q}}}'}] for (p, q), value in values.items()]
+    store.run("s", {("a", "x"): settings}, cell={"searched": ["p", "q"]})
+    store.report()
+    axes = store.figures[0].axes[0]
+    assert (axes.get_title(), axes.get_ylabel(), axes.get_xlabel()) == ("a", "p", "q")
+    assert axes.images[0].get_array().tolist() == [[0.1, 0.2], [0.9, 0.4]]
+    assert axes.patches[0].get_center().tolist() == pytest.approx([0, 1])
 
 
 def test_names_stay_text(store):

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 _N_KNOTS = 257
 _BLOCK_CELLS = 2**22
 _UNIFORM_SPREAD = 12**-0.5
+_TAIL_SHARE, _TAIL_SLOPE = 0.1, 2.0
 _LARGEST = 1e12  # Squares of scaled values stay finite in fp32.
 
 
@@ -73,3 +74,55 @@ def _along_knots(rows: np.ndarray, knots: np.ndarray, *, inverse: bool) -> np.nd
         beyond = cells - cells.clip(source[0], source[-1])
         mapped[:, column] = np.interp(cells, source, target) + slope * beyond
     return mapped
+
+
+@dataclass(frozen=True)
+class RankScaler:
+    """Maps a value to the log-odds of its mid-rank among the training values, then divides by `scale`.
+
+    Common values lie close together and rare ones far apart, whatever the column's units and skew.
+    """
+
+    ordered: np.ndarray  # (D, values): each column sorted by itself
+    tails: np.ndarray  # (2, D): the units in which a step below or above the training range is measured
+    scale: np.ndarray  # (1,)
+
+    @classmethod
+    def fit(cls, table: np.ndarray, most_values: int | None = None) -> Self:
+        ordered = np.sort(table.T.astype(float, order="C"), axis=1)
+        if most_values is not None and len(table) > most_values:
+            ordered = ordered[:, np.linspace(0, len(table) - 1, most_values).round().astype(int)]
+        # Each end has its own unit: a fare of -12 is far out, though it is within a deviation of 1.
+        inner = int(_TAIL_SHARE * ordered.shape[1])
+        widths = np.abs(ordered[:, [0, -1]] - ordered[:, [inner, -1 - inner]]).T
+        spread = _spread_or_one(ordered.std(axis=1), ordered.T)
+        plain = cls(ordered, np.maximum(widths, spread / 4), np.ones(1))
+        return replace(plain, scale=np.array([np.sqrt(plain.transform(table).var(axis=0).mean()) or 1.0]))
+
+    def transform(self, table: np.ndarray) -> np.ndarray:
+        columns = table.T.astype(float, order="C")  # (D, B)
+        ranks = np.array(
+            [
+                known.searchsorted(cells, "left") + known.searchsorted(cells, "right")
+                for known, cells in zip(self.ordered, columns, strict=True)
+            ]
+        )
+        odds = (ranks + 1) / (2 * self.ordered.shape[1] + 1 - ranks)
+        beyond = (columns - columns.clip(self.ordered[:, :1], self.ordered[:, -1:])).T
+        steps = (beyond / np.where(beyond < 0, *self.tails)).clip(-_LARGEST, _LARGEST)
+        return ((np.log(odds.T) + _TAIL_SLOPE * np.arcsinh(steps)) / self.scale).astype(np.float32, order="C")
+
+    def inverse(self, scaled: np.ndarray) -> np.ndarray:
+        """The training values of those ranks."""
+        n_values = self.ordered.shape[1]
+        shares = (1 + np.tanh(scaled * self.scale / 2)) / 2
+        positions = (shares * (n_values + 1) - 1).round().clip(0, n_values - 1).astype(int)
+        return np.take_along_axis(self.ordered.T, positions, axis=0)
+
+
+def paired_scalers(table: np.ndarray, most_values: int | None = None) -> dict[str, Scaler | RankScaler]:
+    """Two scalings that make up for each other: ranks forget distances, and min-max forgets rarity."""
+    return {
+        "ranks": RankScaler.fit(table, most_values),
+        "minmax": Scaler.fit("minmax", table).normalised(table),
+    }

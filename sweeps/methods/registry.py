@@ -12,6 +12,7 @@ from sweeps.methods.deep.dte import DteCategorical
 from sweeps.methods.deep.goad import Goad
 from sweeps.methods.deep.icl import Icl
 from sweeps.methods.deep.neutralad import NeutralAd
+from sweeps.methods.knn_scaled import ScaledKnn
 from sweeps.methods.mcm.auto import AutoMaskedCellModelling
 from sweeps.methods.mcm.masked import MaskedCellModelling
 from sweeps.methods.norm import Norm
@@ -20,7 +21,14 @@ from sweeps.methods.norm import Norm
 @cache
 def built_in_methods() -> dict[str, Method]:
     deep = [Dagmm(), Goad(), NeutralAd(), Icl(), DteCategorical(), Drl()]
-    methods = [MaskedCellModelling(), AutoMaskedCellModelling(), *classical_methods(), *deep, Norm()]
+    methods = [
+        MaskedCellModelling(),
+        AutoMaskedCellModelling(),
+        *classical_methods(),
+        ScaledKnn(),
+        *deep,
+        Norm(),
+    ]
     return {method.name: method for method in methods}
 
 

@@ -14,6 +14,8 @@ methods:
       diversity_weight: [1, 20]
   knn:
     search: {scaling: *scalings, n_neighbors: [1, 5, 10, 20]}
+  knn-scaled:
+    search: {n_neighbors: [1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 40, 50]}
   lof:
     search: {scaling: *scalings, n_neighbors: [5, 10, 20, 50]}
   iforest:

@@ -1,21 +1,25 @@
-"""Fitting and scoring table files, as `mcm fit` and `mcm score` do."""
+"""Fitting, scoring and checking table files, as `mcm fit`, `mcm score` and `mcm check` do."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import pandas as pd
 
-from mcm.detectors.base import Detector
+from mcm.detectors.base import CONTAMINATION, Detector
+from mcm.detectors.checking import check_rows
+from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.errors import InputError
-from mcm.tables.options import TableOptions
+from mcm.tables.encoding import TableEncoder
+from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import (
-    Kind,
-    decimal_mark,
+    KIND_WORDS,
     find_column,
+    find_notation,
     infer_kinds,
+    parse_cells,
     parse_labels,
     parse_table,
     select_columns,
@@ -23,111 +27,151 @@ from mcm.tables.parsing import (
 from mcm.tables.reading import read_chunks, read_table
 from mcm.writing import csv_text
 
-_EXPLAINED_CELLS = 2**19  # Per block; explaining holds every member's shares at once.
+_MOST_SCORED_IN_FIT = 20_000
+_FEWEST_CHECKED_ROWS = 10
+
+
+@dataclass
+class _Table:
+    """A file's cells, without the identifier and the label."""
+
+    cells: pd.DataFrame
+    id_column: str | None
+    is_known_anomaly: np.ndarray
+    notes: dict[str, str]  # On every column of the file
+
+    @classmethod
+    def of(cls, whole: pd.DataFrame, id_column: str | None, label: str | None) -> "_Table":
+        table = cls(whole, None, np.zeros(len(whole), bool), dict.fromkeys(whole, "left out: --ignore"))
+        if id_column is not None:
+            table.id_column = str(find_column(id_column, whole))
+            table.cells = whole.drop(columns=table.id_column)
+            table.notes[table.id_column] = "identifier, carried through to the scores"
+        if label is not None:
+            label = str(find_column(label, table.cells))
+            table.is_known_anomaly = parse_labels(whole[label], allow_unknown=True) == 1
+            table.cells = table.cells.drop(columns=label)
+            table.notes[label] = f"label: {table.is_known_anomaly.sum():,} anomalies kept out of training"
+        return table
+
+    def noted(self, encoder: TableEncoder, notation: Notation) -> dict[str, str]:
+        notes = self.notes | {column.name: column.note for column in encoder.columns}
+        for name, unit in notation.units.items():
+            notes[name] = notes[name].replace("number", f"number, in {unit}", 1)
+        return notes
 
 
 def fit_file(
     model: Detector, path: Path, options: TableOptions, *, id_column: str | None, label: str | None
-) -> dict[str, str]:
-    """Fit the model. Returns what was done with each of the file's columns."""
-    table = read_table(path, options)
-    notes = dict.fromkeys(map(str, table), "left out: --ignore")
-    if id_column is not None:
-        id_column = str(find_column(id_column, table))
-        table, notes[id_column] = table.drop(columns=id_column), "identifier, carried through to the scores"
-    if label is not None:
-        label = str(find_column(label, table))
-        is_normal = parse_labels(table.pop(label)) == 0
-        table, notes[label] = (
-            table[is_normal],
-            f"label: {(~is_normal).sum():,} anomalies kept out of training",
-        )
-    if len(table) < 2:
+) -> tuple[dict[str, str], int]:
+    """Fit the model. Returns what was done with each of the file's columns, and the number of rows used."""
+    table = _Table.of(read_table(path, options), id_column, label)
+    cells = table.cells[~table.is_known_anomaly]
+    if len(cells) < 2:
         raise InputError(
-            f"Fitting needs at least 2 normal rows, but {path} has {len(table)}. Give it more rows."
+            f"Fitting needs at least 2 normal rows, but {path} has {len(cells)}. Give it more rows."
         )
-    kinds = infer_kinds(table, options)
-    model.fit(parse_table(table, kinds, options))
-    # A short file to score may not show its conventions, so the model remembers unusual ones.
-    decimal = _decimal_of(select_columns(table, kinds), kinds, options)
-    model.extras_ |= {
-        "id_column": id_column,
-        "decimal": decimal if decimal == "," else options.decimal,
-        "date_format": options.date_format,
-    }
-    return notes | model.columns_
+    kinds = infer_kinds(cells, options)
+    notation = find_notation(cells, kinds, options)
+    model.fit(parse_table(cells, kinds, options, notation), max_scored=_MOST_SCORED_IN_FIT)
+    encoder = _encoder_of(model)
+    encoder.notation = notation
+    model.extras_["id_column"] = table.id_column
+    return table.noted(encoder, notation), len(cells)
 
 
-def _decimal_of(
-    table: pd.DataFrame, kinds: dict[str, Kind], options: TableOptions, usual: str | None = None
-) -> str:
-    return decimal_mark((table[name] for name, kind in kinds.items() if kind == "number"), options, usual)
+def _encoder_of(model: Detector) -> TableEncoder:
+    if model.encoder_ is None:
+        raise InputError(
+            "This model was fitted on an array, so it knows no column names. Fit it on a DataFrame or a file."
+        )
+    return model.encoder_
 
 
 def score_file(
     model: Detector, path: Path, options: TableOptions, *, id_column: str | None, explain: int
 ) -> Iterator[pd.DataFrame]:
     """One output row per row of the file, in order, a chunk at a time."""
-    if model.encoder_ is None:
-        raise InputError(
-            "This model was fitted on an array, so it knows no column names. Fit it on a DataFrame or a file."
-        )
-    kinds = model.encoder_.kinds
+    encoder = _encoder_of(model)
     id_column = id_column or model.extras_.get("id_column")
-    options = replace(options, date_format=options.date_format or model.extras_.get("date_format"))
-    for chunk in read_chunks(path, options):
-        cells = select_columns(chunk, kinds)
-        # Settled by the first chunk, as a short last one might not show it.
-        options = replace(options, decimal=_decimal_of(cells, kinds, options, model.extras_.get("decimal")))
-        rows = parse_table(cells, kinds, options)
-        if id_column is None:
-            names = pd.Series(chunk.index, chunk.index, name="row")
-        else:
-            clashes = id_column in ("score", "anomaly")
-            names = select_columns(chunk, [id_column])[id_column].rename("id" if clashes else id_column)
-        size = (
-            max(1, _EXPLAINED_CELLS // sum(column.width for column in model.encoder_.used))
-            if explain
-            else len(rows)
-        )
+    notation = encoder.notation
+    for position, chunk in enumerate(read_chunks(path, options)):
+        # The first chunk binds the others, so that one file is never read in two ways.
+        notation = find_notation(chunk, encoder.kinds, options, notation, binding=position > 0)
+        rows, names = parse_table(chunk, encoder.kinds, options, notation), _row_names(chunk, id_column)
+        size = explained_rows(encoder) if explain else len(rows)
         for start in range(0, len(rows), size):
-            yield _scored(model, rows.iloc[start : start + size], names.iloc[start : start + size], explain)
+            block = rows.iloc[start : start + size]
+            reasons = Reasons.find(model.ensemble_, encoder, block) if explain else None
+            scores = model.decision_function(block) if reasons is None else reasons.scores
+            result = _result(names[block.index], scores, scores > model.threshold_)
+            yield result if reasons is None else result.assign(**reasons.as_columns(explain))
 
 
-def _scored(model: Detector, rows: pd.DataFrame, names: pd.Series, explain: int) -> pd.DataFrame:
-    explanation = model.explain(rows) if explain else None
-    scores = model.decision_function(rows) if explanation is None else explanation.scores.to_numpy()
-    result = {
-        names.name: names,
-        "score": scores.astype(np.float32),
-        "anomaly": (scores > model.threshold_).astype(int),
-    }
-    if explanation is not None:
-        contributions = explanation.features.to_numpy()
-        observed, expected = _as_shown(rows, 15), _as_shown(explanation.expected, 6)
-        positions = np.arange(len(rows))
-        for place, columns in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:explain], 1):
-            result[f"column_{place}"] = rows.columns.to_numpy()[columns]
-            result[f"share_{place}"] = (contributions[positions, columns] / scores).round(4)
-            result[f"observed_{place}"] = observed[positions, columns]
-            result[f"expected_{place}"] = expected[positions, columns]
-    return pd.DataFrame(result, index=rows.index)
+def _row_names(table: pd.DataFrame, id_column: str | None) -> pd.Series:
+    if id_column is None:
+        return pd.Series(table.index, table.index, name="row")
+    clashes = id_column in ("score", "anomaly", "reason")
+    return select_columns(table, [id_column])[id_column].rename("id" if clashes else id_column)
 
 
-def _as_shown(table: pd.DataFrame, digits: int) -> np.ndarray:
-    """Every cell as text, since one output column holds values from columns of any kind."""
-
-    def shown(cells: pd.Series) -> pd.Series:
-        text = cells.map(f"{{:.{digits}g}}".format) if cells.dtype.kind == "f" else cells.astype("str")
-        return text.where(cells.notna(), "")
-
-    return np.column_stack([shown(cells).to_numpy(dtype=object) for _, cells in table.items()])
+def _result(names: pd.Series, scores: np.ndarray, is_flagged: np.ndarray) -> pd.DataFrame:
+    return names.to_frame().assign(score=scores.astype(np.float32), anomaly=is_flagged.astype(int))
 
 
-def write_csv(chunks: Iterator[pd.DataFrame], file: IO[str]) -> None:
+@dataclass
+class Findings:
+    rows: pd.DataFrame  # `score`'s columns, `reason`, then the table's own, in the table's order
+    unreadable: dict[str, pd.Series]  # The cells that could not be read, by column
+    notes: dict[str, str]
+
+
+def check_file(
+    model: Detector,
+    path: Path,
+    options: TableOptions,
+    *,
+    id_column: str | None,
+    label: str | None,
+    explain: int,
+) -> Findings:
+    """Score each row with a model like `model` that did not train on it, and flag the top share."""
+    share = CONTAMINATION.check("contamination", model.contamination)
+    whole = read_table(path, options)
+    table = _Table.of(whole, id_column, label)
+    if (n_rows := (~table.is_known_anomaly).sum()) < _FEWEST_CHECKED_ROWS:
+        raise InputError(
+            f"Checking needs at least {_FEWEST_CHECKED_ROWS} rows to compare with each other, but {path} has "
+            f"{n_rows}. Give it more rows."
+        )
+    kinds = infer_kinds(table.cells, options)
+    notation = find_notation(table.cells, kinds, options)
+    parsed, unreadable = parse_cells(table.cells, kinds, notation)
+    encoder = TableEncoder.fit(parsed)
+    rows, is_unreadable = parsed[list(encoder.kinds)], unreadable[list(encoder.kinds)].to_numpy()
+
+    reasons = check_rows(model, encoder, rows, table.is_known_anomaly, is_unreadable)
+    reasons.observed[is_unreadable] = whole[rows.columns].astype("str").to_numpy()[is_unreadable]
+
+    is_flagged = (reasons.scores > np.quantile(reasons.scores, 1 - share)) | is_unreadable.any(axis=1)
+    result = _result(_row_names(whole, table.id_column), reasons.scores, is_flagged)
+    wanted = np.where(is_unreadable, [KIND_WORDS.get(kind, "a value") for kind in encoder.kinds.values()], "")
+    result = result.assign(**reasons.as_columns(explain), reason=reasons.in_words(wanted, notation.units))
+    own = whole.drop(columns=table.id_column or [])
+    return Findings(
+        result.join(own, rsuffix=" (table)"),
+        {name: whole[name][cells] for name, cells in unreadable.items() if cells.any()},
+        table.noted(encoder, notation),
+    )
+
+
+def write_csv(chunks: Iterable[pd.DataFrame], file: IO[str]) -> None:
     for position, chunk in enumerate(chunks):
+        chunk = chunk.copy(deep=False)
         for name in chunk.select_dtypes(exclude="number"):
             text = chunk[name].astype("str")
-            risky = text.str.match(r"\s*[-=+@]|[\t\r]") & ~text.str.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?")
+            risky = text.str.match(r"\s*[-=+@]|[\t\r]") & ~text.str.fullmatch(
+                r"[-+]?[\d.,]+([eE][-+]?\d+)?%?"
+            )
             chunk[name] = text.mask(risky, text[risky].map(csv_text))
         chunk.rename(columns=csv_text).to_csv(file, index=False, header=position == 0, lineterminator="\n")

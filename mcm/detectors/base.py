@@ -6,7 +6,6 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -21,18 +20,36 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mcm.detectors.ensemble import Ensemble
-from mcm.detectors.explanations import Explanation, shares
+from mcm.detectors.explanations import Explanation, explain_features
 from mcm.detectors.saving import SavedModel, read_model, write_model
+from mcm.detectors.thresholds import folds, held_out_threshold
 from mcm.errors import InputError
 from mcm.hardware import resolve_device, resolve_precision
-from mcm.parameters import Number, Parameter, positive
-from mcm.tables.encoding import Column, TableEncoder
+from mcm.parameters import Choice, Number, Parameter, positive
+from mcm.tables.encoding import TableEncoder
 
 CONTAMINATION = positive(0.1, high=0.5)
+CALIBRATION = Choice("held-out", options=("held-out", "training"))
 SEED = Number(42, high=2**32 - 1)
 _QUIET_SECONDS = 3
+# Folds are held out until there are this many scores. With networks, each fold costs a training.
+_HELD_OUT_SCORES, _HELD_OUT_SCORES_OF_NETWORKS = 5_000, 500
 
 OnProgress = Callable[[float], None]
+
+
+def _is_bare_array(table: pd.DataFrame) -> bool:
+    """Complete numbers under the names that pandas gives to an array's columns."""
+    is_unnamed = table.columns.equals(pd.RangeIndex(table.shape[1]))
+    return is_unnamed and all(
+        cells.dtype.kind in "biuf" and cells.notna().all() for _, cells in table.items()
+    )
+
+
+def _finite(scores: np.ndarray) -> np.ndarray:
+    if not np.isfinite(scores).all():
+        raise InputError("Training diverged. Lower lr, or keep scaling='standard'.")
+    return scores
 
 
 class Detector(BaseDetector):
@@ -44,43 +61,86 @@ class Detector(BaseDetector):
     device: str
     verbose: bool | None
     ensemble_: Ensemble
+    # These defaults serve pickles from before the attributes.
+    calibration = "training"
+    _held_out_scores: np.ndarray | None = None
 
     @abstractmethod
     def _train(
         self, table: np.ndarray, params: dict[str, Any], seed: int, device: str, on_progress: OnProgress
     ) -> Ensemble: ...
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def _describe(self, table: np.ndarray, seed: int) -> dict[str, Any]:
+        """Facts about the fitted model, as JSON that is saved along."""
+        return {}
+
+    def fit(self, X: Any, y: Any = None, *, max_scored: int | None = None) -> Self:
         """Learn from rows that are all, or nearly all, normal. `y` is ignored.
 
-        An array must be finite numbers. A DataFrame with named columns may also hold categories,
-        booleans, dates and missing cells; `columns_` says what was done with each.
+        An array must be finite numbers. A DataFrame may also hold categories, booleans, dates and missing
+        cells; `columns_` says what was done with each. With `max_scored`, `decision_scores_` and `labels_`
+        cover only that many of the first rows, which saves most of the time on a long table.
         """
-        params = {name: rule.check(name, getattr(self, name)) for name, rule in self._parameters.items()}
         CONTAMINATION.check("contamination", self.contamination)
-        device = resolve_device(self.device)
-        params["precision"] = resolve_precision(params["precision"], device)
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
-            seed = int(check_random_state(self.random_state).randint(2**31))
-        else:
-            seed = int(SEED.check("random_state", self.random_state))
-
-        encoder = None
-        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+        CALIBRATION.check("calibration", self.calibration)
+        seed = self.draw_seed()
+        if isinstance(X, pd.DataFrame) and not _is_bare_array(X):
             if len(X) < 2:
                 raise InputError(f"Fitting needs at least 2 rows, but got {len(X)}. Give it more rows.")
+            validate_data(self, X.rename(columns=str), skip_check_array=True)
             encoder = TableEncoder.fit(X)
+            X = encoder.parse(X)
             table = encoder.transform(X)
-            validate_data(self, X, skip_check_array=True)
         else:
-            table = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+            encoder = None
+            X = table = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
 
+        ensemble = self.train(table, seed)
+        scores = _finite(ensemble.score(table[:max_scored]))
+        self.ensemble_, self.encoder_, self.decision_scores_ = ensemble, encoder, scores
+        self.extras_ = self._describe(table, seed)
+        is_held_out = self.calibration == "held-out"
+        self._held_out_scores = _finite(self._score_held_out(X, seed)) if is_held_out else None
+        self._process_decision_scores()
+        return self.set_contamination(self.contamination)
+
+    def draw_seed(self) -> int:
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            return int(check_random_state(self.random_state).randint(2**31))
+        return int(SEED.check("random_state", self.random_state))
+
+    def train(self, table: np.ndarray, seed: int) -> Ensemble:
+        """Members trained on those features with this detector's parameters. The detector is not changed."""
+        params = {name: rule.check(name, getattr(self, name)) for name, rule in self._parameters.items()}
+        device = resolve_device(self.device)
+        params["precision"] = resolve_precision(params["precision"], device)
         with self._progress() as on_progress:
-            ensemble = self._train(table, params, seed, device, on_progress)
-        scores = ensemble.score(table)
-        if not np.isfinite(scores).all():
-            raise InputError("Training diverged. Lower lr, or keep scaling='standard'.")
-        self._adopt(ensemble, encoder, scores)
+            return self._train(table, params, seed, device, on_progress)
+
+    def _score_held_out(self, rows: Any, seed: int) -> np.ndarray:
+        """Scores from models that saw nothing of the rows they score, not even in encoding and scaling."""
+        wanted = _HELD_OUT_SCORES_OF_NETWORKS if self.ensemble_.parts else _HELD_OUT_SCORES
+        scores: list[float] = []
+        for fold in folds(len(rows), seed):
+            held_out = fold[: 2 * _HELD_OUT_SCORES]
+            others = np.delete(np.arange(len(rows)), held_out)
+            table = rows if self.encoder_ is None else self.encoder_.refit(rows.iloc[others]).transform(rows)
+            with warnings.catch_warnings(action="ignore"):  # The model itself has given them.
+                scores.extend(self.train(table[others], seed).score(table[held_out]))
+            if len(scores) >= wanted:
+                break
+        return np.array(scores)
+
+    def set_contamination(self, contamination: float) -> Self:
+        """Move the threshold so that it flags that share of ordinary rows, without fitting again."""
+        check_is_fitted(self, "ensemble_")
+        share = CONTAMINATION.check("contamination", contamination)
+        if self._held_out_scores is None:
+            self.threshold_ = float(np.percentile(self.decision_scores_, 100 * (1 - share)))
+        else:
+            self.threshold_ = held_out_threshold(self._held_out_scores, share)
+        self.contamination = contamination
+        self.labels_ = (self.decision_scores_ > self.threshold_).astype(int)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -94,24 +154,14 @@ class Detector(BaseDetector):
     def explain(self, X: Any) -> Explanation:
         """Each row's score, split over its columns and over the masks, and the cells expected."""
         features = self._features(X)
-        found = shares(self.ensemble_, features)
-        if self.encoder_ is None:
-            by_column = found.features
-            expected = pd.DataFrame(found.expected).add_prefix("x")
-        else:
-            by_column = np.add.reduceat(found.features, self.encoder_.starts, axis=1)
-            expected = self.encoder_.inverse(found.expected)
-        n_masks = self.ensemble_.parts[0].network.recipe.n_masks
-        mask_names = [f"mask {mask + 1}" for mask in range(n_masks)]
-        if (n_members := len(self.ensemble_.parts)) > 1:
-            mask_names = [f"member {at + 1} {name}" for at in range(n_members) for name in mask_names]
-        index = X.index if isinstance(X, pd.DataFrame) else expected.index
-        return Explanation(
-            scores=pd.Series(found.scores, index, name="score"),
-            features=pd.DataFrame(by_column * found.scores[:, None], index, expected.columns),
-            masks=pd.DataFrame(found.masks * found.scores[:, None], index, mask_names),
-            expected=expected.set_axis(index),
-        )
+        explanation = explain_features(self.ensemble_, self.encoder_, features)
+        if isinstance(X, pd.DataFrame):
+            labels = {str(name): name for name in X.columns}  # Names that are numbers stay numbers.
+            for part in vars(explanation).values():
+                part.index = X.index
+            for frame in (explanation.features, explanation.expected):
+                frame.columns = [labels.get(name, name) for name in frame.columns]
+        return explanation
 
     @property
     def columns_(self) -> dict[str, str]:
@@ -132,10 +182,13 @@ class Detector(BaseDetector):
             "params": params | {"device": "auto"},
             "threshold": float(self.threshold_),
             "n_features": self.n_features_in_,
-            "columns": self.encoder_ and [asdict(column) for column in self.encoder_.columns],
+            "columns": None,
+            **(self.encoder_.to_json() if self.encoder_ else {}),
             "extras": self.extras_,
         }
-        write_model(Path(path), SavedModel(facts, self.ensemble_, self.decision_scores_))
+        write_model(
+            Path(path), SavedModel(facts, self.ensemble_, self.decision_scores_, self._held_out_scores)
+        )
 
     @classmethod
     def load(cls, path: str | PathLike[str], device: str = "auto") -> "Detector":
@@ -143,11 +196,14 @@ class Detector(BaseDetector):
         saved = read_model(Path(path))
         facts = saved.facts
         model = {kind.__name__: kind for kind in Detector.__subclasses__()}[facts["class"]](
-            **facts["params"] | {"device": device}
+            **{"calibration": "training"} | facts["params"] | {"device": device}
         )
-        encoder = facts["columns"] and TableEncoder([Column(**column) for column in facts["columns"]])
-        model._adopt(saved.ensemble.to(resolve_device(device)), encoder, saved.training_scores)
+        model.encoder_ = encoder = facts["columns"] and TableEncoder.from_json(facts)
+        model.ensemble_ = saved.ensemble.to(resolve_device(device))
+        model.decision_scores_, model._held_out_scores = saved.training_scores, saved.held_out_scores
+        model._process_decision_scores()
         model.threshold_, model.n_features_in_ = facts["threshold"], facts["n_features"]
+        model.labels_ = (model.decision_scores_ > model.threshold_).astype(int)
         model.extras_ = facts["extras"]
         if encoder:
             model.feature_names_in_ = np.array([column.name for column in encoder.columns], dtype=object)
@@ -163,13 +219,6 @@ class Detector(BaseDetector):
         super().__setstate__(state)
         if "ensemble_" in state and self.device != "cpu" and torch.cuda.is_available():
             self.ensemble_ = self.ensemble_.to("cuda")
-
-    def _adopt(self, ensemble: Ensemble, encoder: TableEncoder | None, scores: np.ndarray) -> None:
-        self.ensemble_ = ensemble
-        self.encoder_ = encoder
-        self.extras_: dict[str, Any] = getattr(self, "extras_", {})  # JSON that is saved along
-        self.decision_scores_ = scores
-        self._process_decision_scores()
 
     def _features(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "ensemble_")

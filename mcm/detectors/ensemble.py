@@ -1,10 +1,11 @@
-"""A fitted detector: one or more trained members, each with its own scaling."""
+"""A fitted detector: trained networks, each with its own scaling, and members that use neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.neighbours import Neighbours
+from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import denormals_flushed
 from mcm.model.network import Network
 
@@ -14,7 +15,7 @@ TINY_SCORE = 1e-12
 
 @dataclass
 class NetworkScorer:
-    scaler: Scaler
+    scaler: Scaler | RankScaler
     network: Network  # A stack of one
     typical_score: float = 1.0  # Of normal rows; puts members on one scale
 
@@ -22,22 +23,33 @@ class NetworkScorer:
         return self.network.score(self.scaler.transform(rows))[0].astype(float) / self.typical_score
 
 
+def geometric_mean(scores: list[np.ndarray]) -> np.ndarray:
+    return np.exp(np.mean(np.log(np.maximum(scores, TINY_SCORE)), axis=0))
+
+
 @dataclass
 class Ensemble:
+    """The networks cast one vote, their geometric mean, and each other member one. The score is the mean."""
+
     parts: list[NetworkScorer]
+    neighbours: Neighbours | None = None
 
     def score(self, rows: np.ndarray) -> np.ndarray:
-        """The geometric mean of the members' scores: (B, D) -> (B,). Rows stream through in blocks."""
+        """(B, D) -> (B,). Rows stream through in blocks."""
         scores = np.empty(len(rows))
         block_rows = max(1, _BLOCK_CELLS // rows.shape[1])
-        with denormals_flushed():
-            for start in range(0, len(rows), block_rows):
-                block = rows[start : start + block_rows]
-                logs = [np.log(np.maximum(part.score(block), TINY_SCORE)) for part in self.parts]
-                scores[start : start + block_rows] = np.exp(np.mean(logs, axis=0))
+        for start in range(0, len(rows), block_rows):
+            scores[start : start + block_rows] = self.votes(rows[start : start + block_rows]).mean(axis=1)
         return scores
 
+    def votes(self, rows: np.ndarray) -> np.ndarray:
+        """(B, D) -> (B, votes), the networks' last."""
+        votes = [] if self.neighbours is None else [self.neighbours.scores(rows)]
+        if self.parts:
+            with denormals_flushed():
+                votes.append(geometric_mean([part.score(rows) for part in self.parts]))
+        return np.column_stack(votes)
+
     def to(self, device: str) -> "Ensemble":
-        return Ensemble(
-            [NetworkScorer(p.scaler, p.network.member(0, device), p.typical_score) for p in self.parts]
-        )
+        """Neighbours are always found on the CPU."""
+        return replace(self, parts=[replace(p, network=p.network.member(0, device)) for p in self.parts])

@@ -1,19 +1,22 @@
 """The two public detectors."""
 
-from dataclasses import asdict
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcm.detectors.auto import AUTO_PARAMETERS, train_auto
+from mcm.detectors.auto import AUTO_PARAMETERS, NOISE, train_auto
 from mcm.detectors.base import Detector, OnProgress
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.probe import probe_auc, probe_rows
+from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
 from mcm.training.memory import require_memory
 from mcm.training.trainer import Trainer
+
+_JUDGED_ROWS = 500
 
 
 class MCM(Detector):
@@ -48,6 +51,7 @@ class MCM(Detector):
         noise: float = 0.0,
         bias: bool = False,
         contamination: float = 0.1,
+        calibration: str = "training",
         random_state: int | np.random.RandomState | None = 42,
         device: str = "auto",
         verbose: bool | None = None,
@@ -70,6 +74,7 @@ class MCM(Detector):
         self.noise = noise
         self.bias = bias
         self.contamination = contamination
+        self.calibration = calibration
         self.random_state = random_state
         self.device = device
         self.verbose = verbose
@@ -82,49 +87,86 @@ class MCM(Detector):
         scaler = Scaler.fit(params["scaling"], table)
         member = Member.from_params(params, seed)
         trainer = Trainer(recipe, [member], [scaler.transform(table)], device)
+        judged = scaler.transform(table[:: max(1, len(table) // _JUDGED_ROWS)])
+        untrained_error = trainer.network.score(judged).mean()
         for epoch in range(1, recipe.epochs + 1):
             trainer.train_to(epoch)
             on_progress(epoch / recipe.epochs)
+        ratio = trainer.network.score(judged).mean() / untrained_error
+        # A run may also blow up and settle again, with units that have died and learn nothing more.
+        blew_up = max(trainer.history).item() > 10 * untrained_error
+        if np.isfinite(ratio) and ratio > (0.9 if blew_up else 1.5):
+            warnings.warn(
+                f"Training diverged: the model's error is {ratio:.3g} times that of an untrained one, so its "
+                "scores mean little. Lower lr, or keep scaling='standard'.",
+                stacklevel=2,
+            )
         return Ensemble([NetworkScorer(scaler, trainer.network.member(0))])
 
 
 class AutoMCM(Detector):
-    """An ensemble of small denoising MCMs that needs neither tuning nor labels.
+    """An ensemble that rebuilds each row from its neighbours, and needs neither tuning nor labels.
 
-    `budget` scales the number of training steps, and so the time. A typical normal row scores about 1.
+    The model holds up to 16,000 × `budget` training rows. With `members="networks"` it holds none, and uses
+    masked networks instead, which are less accurate. A typical normal row scores about 1.
 
     After `fit`: the attributes of `MCM`, and `members_`.
     """
 
     _parameters = AUTO_PARAMETERS
+    members = "neighbours"  # For pickles from before this parameter
 
     def __init__(
         self,
         *,
         budget: float = 1.0,
+        members: str = "neighbours",
         precision: str = "auto",
         contamination: float = 0.1,
+        calibration: str = "held-out",
         random_state: int | np.random.RandomState | None = 42,
         device: str = "auto",
         verbose: bool | None = None,
     ) -> None:
         self.budget = budget
+        self.members = members
         self.precision = precision
         self.contamination = contamination
+        self.calibration = calibration
         self.random_state = random_state
         self.device = device
         self.verbose = verbose
 
     @property
     def members_(self) -> pd.DataFrame:
-        """Each member's scaling, noise and probe AUC, and whether it was kept."""
+        """Each member's scaling, what it rebuilds from, its noise and its probe AUC. All are kept."""
         return pd.DataFrame(self.extras_["members"])
 
     def _train(
         self, table: np.ndarray, params: dict[str, Any], seed: int, device: str, on_progress: OnProgress
     ) -> Ensemble:
-        ensemble, rankings = train_auto(
-            table, None, seed=seed, device=device, on_progress=on_progress, **params
-        )
-        self.extras_ = {"members": [asdict(ranking) for ranking in rankings]}
-        return ensemble
+        return train_auto(table, seed=seed, device=device, on_progress=on_progress, **params)
+
+    def _describe(self, table: np.ndarray, seed: int) -> dict[str, Any]:
+        generator = np.random.default_rng(seed)
+        rows = table[generator.permutation(len(table))[:_JUDGED_ROWS]]
+        both = np.vstack([rows, probe_rows(rows, generator)])
+        members = []
+        if (neighbours := self.ensemble_.neighbours) is not None:
+            scored = zip(neighbours.members, neighbours.scores(both).T, strict=True)
+            members += [(scaling, source, 0.0, scores) for (scaling, source), scores in scored]
+        for part in self.ensemble_.parts:
+            scaling = "ranks" if isinstance(part.scaler, RankScaler) else "minmax"
+            members.append((scaling, "network", NOISE, part.score(both)))
+        return {
+            "members": [
+                {
+                    "scaling": scaling,
+                    "source": source,
+                    "noise": noise,
+                    "probe_auc": probe_auc(*np.split(scores, [len(rows)])),
+                    "kept": True,
+                }
+                for scaling, source, noise, scores in members
+            ]
+        }

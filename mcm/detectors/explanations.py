@@ -1,31 +1,30 @@
 """Splits each score into the contributions of features and of masks."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
+from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer, geometric_mean
 from mcm.hardware import denormals_flushed
-
-if TYPE_CHECKING:
-    import pandas as pd
+from mcm.tables.encoding import TableEncoder
 
 
 @dataclass(frozen=True)
 class Explanation:
     """Why rows scored as they did. Each row of `features`, and of `masks`, sums to its score."""
 
-    scores: "pd.Series"
-    features: "pd.DataFrame"
-    masks: "pd.DataFrame"
-    expected: "pd.DataFrame"  # What the model would have put in each cell, in the user's units
+    scores: pd.Series
+    features: pd.DataFrame
+    masks: pd.DataFrame
+    expected: pd.DataFrame  # What the model would have put in each cell, in the user's units
 
 
 class Shares(NamedTuple):
     scores: np.ndarray  # (B,)
     features: np.ndarray  # (B, D); rows sum to 1
-    masks: np.ndarray  # (B, members · K); rows sum to 1
+    masks: np.ndarray  # (B, members that use neighbours + networks · K); rows sum to 1
     expected: np.ndarray  # (B, D)
 
 
@@ -45,16 +44,65 @@ def _part_shares(part: NetworkScorer, rows: np.ndarray) -> Shares:
     return Shares(scores.astype(float) / part.typical_score, features, masks, part.scaler.inverse(expected))
 
 
-def shares(ensemble: Ensemble, rows: np.ndarray) -> Shares:
-    """The members' shares, averaged. The median of their expectations resists one that is far off."""
+def _network_shares(networks: list[NetworkScorer], rows: np.ndarray) -> Shares:
+    """The networks' shares, averaged. The median of their expectations resists one that is far off."""
     with denormals_flushed():
-        parts = [_part_shares(part, rows) for part in ensemble.parts]
+        parts = [_part_shares(part, rows) for part in networks]
     return Shares(
-        np.exp(np.mean([np.log(part.scores) for part in parts], axis=0)),
+        geometric_mean([part.scores for part in parts]),
         np.mean([part.features for part in parts], axis=0),
         np.hstack([part.masks for part in parts]) / len(parts),
         np.median([part.expected for part in parts], axis=0),
     )
+
+
+def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = None) -> Shares:
+    """`starts` says where each column's features begin, if some column has several."""
+    if ensemble.neighbours is None:
+        return _network_shares(ensemble.parts, rows)
+    by_member, by_feature = ensemble.neighbours.contributions(rows)
+    n_votes = by_member.shape[1]
+    if ensemble.parts:
+        networks = _network_shares(ensemble.parts, rows)
+        by_member = np.hstack([by_member, networks.masks * networks.scores[:, None]])
+        by_feature += networks.features * networks.scores[:, None]
+        n_votes += 1
+    starts = np.arange(rows.shape[1]) if starts is None else starts
+    return Shares(
+        by_member.sum(axis=1) / n_votes,
+        _summing_to_one(by_feature),
+        _summing_to_one(by_member),
+        ensemble.neighbours.expected(rows, by_feature, starts),
+    )
+
+
+def _summing_to_one(terms: np.ndarray) -> np.ndarray:
+    terms = terms + TINY_SCORE**2  # A perfect row splits evenly.
+    return terms / terms.sum(axis=1, keepdims=True)
+
+
+def explain_features(ensemble: Ensemble, encoder: TableEncoder | None, features: np.ndarray) -> Explanation:
+    """The shares, by the user's columns and in the user's units."""
+    found = shares(ensemble, features, encoder.starts if encoder else None)
+    if encoder is None:
+        by_column, expected = found.features, pd.DataFrame(found.expected).add_prefix("x")
+    else:
+        by_column = np.add.reduceat(found.features, encoder.starts, axis=1)
+        expected = encoder.inverse(found.expected, features)
+    return Explanation(
+        scores=pd.Series(found.scores, name="score"),
+        features=pd.DataFrame(by_column * found.scores[:, None], columns=expected.columns),
+        masks=pd.DataFrame(found.masks * found.scores[:, None], columns=_mask_names(ensemble)),
+        expected=expected,
+    )
+
+
+def _mask_names(ensemble: Ensemble) -> list[str]:
+    names = [] if ensemble.neighbours is None else [" ".join(pair) for pair in ensemble.neighbours.members]
+    for at, part in enumerate(ensemble.parts, 1):
+        member = f"member {at} " if len(ensemble.parts) > 1 else ""
+        names += [f"{member}mask {mask + 1}" for mask in range(part.network.recipe.n_masks)]
+    return names
 
 
 def degeneration(masks: np.ndarray) -> np.ndarray:

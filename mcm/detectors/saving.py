@@ -12,13 +12,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.neighbours import Neighbours
+from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.errors import InputError
 from mcm.model.config import Recipe
 from mcm.model.network import Network
 from mcm.writing import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -26,6 +27,7 @@ class SavedModel:
     facts: dict[str, Any]  # The estimator's own, as JSON
     ensemble: Ensemble
     training_scores: np.ndarray
+    held_out_scores: np.ndarray | None
 
 
 def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
@@ -37,12 +39,17 @@ def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
 
 def write_model(path: Path, model: SavedModel) -> None:
     arrays = {"training_scores": model.training_scores}
+    if model.held_out_scores is not None:
+        arrays["held_out_scores"] = model.held_out_scores
+    if (neighbours := model.ensemble.neighbours) is not None:
+        arrays |= {"neighbours.rows": neighbours.rows, "neighbours.typical": neighbours.typical}
     for index, part in enumerate(model.ensemble.to("cpu").parts):
         for name, values in vars(part.scaler).items():
             if values is not None:
-                arrays[f"{index}.scaler.{name}"] = np.ascontiguousarray(values)
+                arrays[f"{index}.scaler.{name}"] = values
         for group, tensors in (("mask", part.network.mask_tensors), ("layer", part.network.layers)):
             arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
+    arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
     parts = [
         {"recipe": asdict(part.network.recipe), "typical_score": part.typical_score}
         for part in model.ensemble.parts
@@ -87,5 +94,10 @@ def read_model(path: Path) -> SavedModel:
             [*map(torch.tensor, group(f"{index}.{kind}.").values())] for kind in ("mask", "layer")
         )
         network = Network(Recipe(**part["recipe"]), masks, layers)
-        parts.append(NetworkScorer(Scaler(**group(f"{index}.scaler.")), network, part["typical_score"]))
-    return SavedModel(facts, Ensemble(parts), arrays["training_scores"])
+        fields = group(f"{index}.scaler.")
+        scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)
+        parts.append(NetworkScorer(scaler, network, part["typical_score"]))
+    neighbours = Neighbours(**group("neighbours.")) if "neighbours.rows" in arrays else None
+    return SavedModel(
+        facts, Ensemble(parts, neighbours), arrays["training_scores"], arrays.get("held_out_scores")
+    )

@@ -1,6 +1,6 @@
-"""What a user can say about a table file that the file does not say itself."""
+"""What a table file does not say itself: what the user says, and what earlier tables have shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mcm.errors import InputError
 
@@ -16,9 +16,22 @@ class TableOptions:
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}, but must be '.' or ','.")
         if self.skip_rows < 0:
             raise InputError(f"--skip-rows is {self.skip_rows}, but must be 0 or more.")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes its cells. A model remembers it, for files too short to show it. Plain JSON."""
+
+    decimal: str | None = None
+    date_format: str | None = None
+    day_first: dict[str, bool] = field(default_factory=dict, hash=False)  # By column
+    units: dict[str, str] = field(default_factory=dict, hash=False)  # By column
+    # Models of format 1 learnt 12% as 12, times in UTC, and 1.0 and 1 as two categories.
+    format_1: bool = False

@@ -1,7 +1,8 @@
 """Tells what a column holds and parses it. Ambiguous or odd cells are errors, never guesses."""
 
-import unicodedata
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,67 +10,54 @@ import pandas as pd
 from pandas.api import types
 
 from mcm.errors import InputError, unknown_name
-from mcm.tables.options import TableOptions
+from mcm.tables.dates import from_numbers, looks_dated, shown_order, to_dates
+from mcm.tables.numbers import decimal_mark, looks_numeric, to_numbers, unit_of
+from mcm.tables.options import Notation, TableOptions
+from mcm.tables.text import as_text, is_spreadsheet_error, is_text, name_key, sample
 
 Kind = Literal["number", "boolean", "date", "category"]
 
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "?", "-")
+KIND_WORDS = {"number": "a number", "boolean": "true or false", "date": "a date"}
+POSTCODE_NAME = re.compile(r"(?i)(^|[^a-z])(zip|plz)($|[^a-z])|(zip|post|postal)[ _-]?code")
+DATE_NAME = re.compile(r"(^|[^A-Za-z])(?i:date|datetime|timestamp)($|[^a-z])|[a-z](Date|Timestamp)$")
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
-_DAYS = (
-    r"\d{4}[-/]\d\d?[-/]\d\d?",  # 2024-05-31
-    r"\d\d?[-/.]\d\d?[-/.]\d{4}",  # 31.05.2024
-    r"\d\d?[-/]\d\d?[-/]\d\d",  # 5/31/24
-    r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}",  # 31 May 2024
-    r"[A-Za-z]{3,9} \d\d?, \d{4}",  # May 31, 2024
-)
-_DATE = rf"({'|'.join(_DAYS)})([ T]\d\d?:\d\d.*)?"
-_SAMPLE_CELLS = 5_000
+_LABELS = {**_BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
 
 
-def name_key(name: object) -> str:
-    """What two spellings of one name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+def _matching(name: object, columns: Iterable[object]) -> list[object]:
+    """The columns of that name in any letter case or, failing that, with other marks between its words."""
+    for key in (name_key, lambda text: re.sub(r"[ _-]", "", name_key(text))):
+        if found := [column for column in columns if key(column) == key(name)]:
+            return found
+    return []
 
 
 def find_column(name: str, columns: Iterable[object]) -> object:
-    by_key = {name_key(column): column for column in columns}
-    if name_key(name) not in by_key:
-        raise unknown_name("column", name, map(str, by_key.values()))
-    return by_key[name_key(name)]
+    known = list(columns)
+    if not (found := _matching(name, known)):
+        raise unknown_name("column", name, map(str, known))
+    return found[0]
 
 
-def _number_pattern(decimal: str) -> str:
-    point, group = (r"\.", "[, ']") if decimal == "." else (",", "[. ']")
-    digits = rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)"
-    return rf"(?i)[+-]?(({digits}({point}\d*)?|{point}\d+)(e[+-]?\d+)?|inf(inity)?)"
-
-
-def _as_text(cells: pd.Series) -> pd.Series:
-    try:
-        text = cells.astype("str").str.strip()
-    except UnicodeError:
+def select_columns(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Those columns, under those names, whatever the table's order and letter case."""
+    by_key = {name_key(column): column for column in table}
+    if len(by_key) < table.shape[1]:
+        raise InputError("Two columns have the same name, apart from letter case. Rename one of them.")
+    found = {name: by_key.get(name_key(name)) for name in names}
+    spare = set(table.columns) - set(found.values())
+    missing = []
+    for name in [name for name, column in found.items() if column is None]:
+        if len(near := _matching(name, spare)) == 1:
+            found[name] = near[0]
+        else:
+            missing.append(name)
+    if missing:
         raise InputError(
-            f"Column {cells.name!r} holds binary data. Drop it, or name it in --ignore."
-        ) from None
-    return text.where(~text.str.lower().isin(_MISSING))
-
-
-def _bare_numbers(text: pd.Series) -> pd.Series:
-    """With a plain leading minus and plain spaces, and without currency and percent signs."""
-    if text.str.isascii().all() and not text.str.contains(r"[$%(]|-$").any():
-        return text
-    text = text.str.replace("\u2212", "-").str.replace("[\u00a0\u202f]", " ", regex=True)
-    text = text.str.replace(r" ?[$€£¥%] ?", "", regex=True)
-    return text.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
-
-
-def looks_numeric(text: pd.Series) -> pd.Series:
-    text = _bare_numbers(text)
-    return text.str.fullmatch(_number_pattern(".")) | text.str.fullmatch(_number_pattern(","))
-
-
-def _is_text(cells: pd.Series) -> bool:
-    return not (types.is_numeric_dtype(cells) or cells.dtype.kind in "mM")
+            f"The table lacks {', '.join(map(repr, missing[:5]))}, which the model was fitted on. "
+            "Add or rename the column, or fit again without it."
+        )
+    return table[list(found.values())].set_axis(list(found), axis=1)
 
 
 def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
@@ -77,135 +65,31 @@ def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
         return "category"
     if types.is_bool_dtype(cells):
         return "boolean"
-    if not _is_text(cells):
-        return "date" if cells.dtype.kind == "M" else "number"
-    text = _as_text(cells).dropna()
-    text = text.iloc[:: max(1, len(text) // _SAMPLE_CELLS)]
-    if text.empty or looks_numeric(text).mean() >= 0.5:
+    if not is_text(cells):
+        return "date" if cells.dtype.kind == "M" else _kind_of_numbers(cells)
+    text = sample(cells)
+    text = text[~is_spreadsheet_error(text)]
+    if text.empty:
         return "number"
+    if text.str.fullmatch(r"\d{5,}").all() and text.str.len().nunique() == 1 and text.str.match("0").any():
+        return "category"  # Quantities are not padded with zeros.
+    if looks_numeric(text).mean() >= 0.5:
+        return _kind_of_numbers(text)
     if text.str.lower().isin(_BOOLEANS).all():
         return "boolean"
-    if options.date_format is None:
-        is_date = text.str.fullmatch(_DATE)
-    else:
-        is_date = text.str.fullmatch(_DATE) | _dates(text, options.date_format).notna()
-    return "date" if is_date.mean() >= 0.5 else "category"
+    if looks_dated(text, options.date_format).mean() >= 0.5:
+        return "date"
+    return "number" if looks_numeric(text, unit_of(text)).mean() >= 0.5 else "category"
 
 
-def decimal_mark(columns: Iterable[pd.Series], options: TableOptions, usual: str | None = None) -> str:
-    """The mark that a table's columns of numbers use. `usual` decides if they do not show it."""
-    if options.decimal is not None:
-        return options.decimal
-    votes = {".": 0, ",": 0}
-    doubtful = None
-    for cells in filter(_is_text, columns):
-        text = _bare_numbers(_as_text(cells).dropna())
-        has_bare_hundreds = text.str.fullmatch(r"[+-]?\d{3}").any()
-        text = text[text.str.contains("[.,]")].head(_SAMPLE_CELLS)
-        as_point, as_comma = (text.str.fullmatch(_number_pattern(mark)) for mark in votes)
-        votes["."] += int((as_point & ~as_comma).sum())
-        votes[","] += int((as_comma & ~as_point).sum())
-        # 1.234 is an ordinary decimal, unless it stands among numbers like 987.
-        either = text[as_point & as_comma & (text.str.contains(",") | has_bare_hundreds)]
-        if len(either):
-            doubtful = (cells.name, either.iloc[0])
-    if usual is not None and not any(votes.values()):
-        return usual
-    if doubtful is not None and not any(votes.values()):
-        raise InputError(
-            f"Column {doubtful[0]!r} holds {doubtful[1]!r}, where the mark may set off decimals or "
-            "thousands. Name the decimal mark with --decimal . or --decimal ,"
-        )
-    return "," if votes[","] > votes["."] else "."
-
-
-def _refuse_odd(cells: pd.Series, odd: pd.Series, holds: str, cure: str) -> None:
-    if odd.any():
-        at = int(odd.to_numpy().argmax())
-        cure += ". If that row is the header, give --skip-rows" * bool(cells.index[at] == 1 and at == 0)
-        others = f" and {odd.sum() - 1:,} more like it" if odd.sum() > 1 else ""
-        raise InputError(
-            f"Column {cells.name!r} should hold {holds}, but row {cells.index[at]} has "
-            f"{str(cells.iloc[at])!r}{others}. Correct or empty such cells{cure}."
-        )
-
-
-def parse_numbers(cells: pd.Series, decimal: str) -> pd.Series:
-    if cells.dtype.kind == "m":
-        numbers = cells.dt.total_seconds()
-    elif types.is_numeric_dtype(cells):
-        numbers = cells.astype(float)
-    else:
-        text = _bare_numbers(_as_text(cells))
-        odd = text.notna() & ~text.str.fullmatch(_number_pattern(decimal))
-        cure = ", set --decimal, or name the column in --categorical or --ignore"
-        _refuse_odd(cells, odd, f"numbers with the decimal mark {decimal!r}", cure)
-        text = text.str.replace("[, ']" if decimal == "." else "[. ']", "", regex=True)
-        exact = text.str.replace(",", ".").astype("float64[pyarrow]")
-        numbers = pd.Series(exact.to_numpy(float, na_value=np.nan), cells.index, name=cells.name)
-    _refuse_odd(cells, np.isinf(numbers), "finite numbers", "")
-    return numbers
-
-
-def parse_booleans(cells: pd.Series) -> pd.Series:
-    text = _as_text(cells).str.lower()
-    _refuse_odd(cells, text.notna() & ~text.isin(_BOOLEANS), "true or false", "")
-    return text.map(_BOOLEANS).astype("boolean")
-
-
-def _dates(text: pd.Series, date_format: str, *, day_first: bool = False) -> pd.Series:
-    try:
-        parsed = pd.to_datetime(text, format=date_format, dayfirst=day_first, errors="coerce", utc=True)
-    except ValueError as error:
-        raise InputError(f"--date-format {date_format!r} is no format like %d/%m/%Y: {error}") from error
-    return parsed.dt.tz_localize(None)
-
-
-def parse_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
-    if types.is_datetime64_any_dtype(cells):
-        return pd.to_datetime(cells, utc=True).dt.tz_localize(None)
-    text = _as_text(cells)
-    dates = _dates(text, "ISO8601")
-    rest = text.where(dates.isna())
-    if rest.notna().any():
-        dates = dates.fillna(_dates(rest, date_format) if date_format else _local_dates(rest))
-    _refuse_odd(cells, text.notna() & dates.isna(), "dates", ", or give --date-format")
-    return dates
-
-
-def _local_dates(text: pd.Series) -> pd.Series:
-    """Dates that do not begin with the year. The column as a whole must show what comes first."""
-    text = text.where(text.str.fullmatch(_DATE))
-    fields = text.str.extract(r"^(\d\d?)([-/.])(\d\d?)[-/.]")
-    first, second = fields[0].astype(float), fields[2].astype(float)
-    day_first = bool(((first > 12) | (fields[1] == ".")).any())
-    unclear = first.notna() & (first != second)
-    if day_first == bool((second > 12).any()) and unclear.any():
-        raise InputError(
-            f"Column {text.name!r} holds {text[unclear].iloc[0]!r}, where the day or the month may come "
-            "first. Say which with --date-format, such as %d/%m/%Y or %m/%d/%Y."
-        )
-    return _dates(text, "mixed", day_first=day_first)
-
-
-def parse_categories(cells: pd.Series) -> pd.Series:
-    if types.is_float_dtype(cells):  # Codes become floats when one is missing.
-        cells = cells.astype("str").str.removesuffix(".0")
-    text = cells.astype("str").str.strip()
-    return text.where(text != "").astype("category")
-
-
-def parse_labels(cells: pd.Series) -> np.ndarray:
-    """1 for an anomaly and 0 for a normal row."""
-    meanings = {**_BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
-    labels = _as_text(cells).str.lower().map(meanings)
-    if labels.isna().any():
-        at = int(labels.isna().to_numpy().argmax())
-        raise InputError(
-            f"The label column {cells.name!r} has {str(cells.iloc[at])!r} in row {cells.index[at]}. Mark "
-            "anomalies with 1, true, yes or anomaly, and normal rows with 0, false, no or normal."
-        )
-    return labels.to_numpy(dtype=np.int8)
+def _kind_of_numbers(cells: pd.Series) -> Kind:
+    """Only its name can tell a column of postcodes, or of dates stored as numbers, from one of quantities."""
+    name = str(cells.name)
+    if POSTCODE_NAME.search(name) and not (to_numbers(cells, ".") % 1 > 0).any():
+        return "category"
+    if DATE_NAME.search(name) and from_numbers(to_numbers(cells, ".").dropna()).notna().mean() >= 0.9:
+        return "date"
+    return "number"
 
 
 def infer_kinds(table: pd.DataFrame, options: TableOptions) -> dict[str, Kind]:
@@ -219,30 +103,113 @@ def infer_kinds(table: pd.DataFrame, options: TableOptions) -> dict[str, Kind]:
     }
 
 
-def select_columns(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Those columns, under those names, whatever the table's order and letter case."""
-    by_key = {name_key(column): column for column in table}
-    if len(by_key) < table.shape[1]:
-        raise InputError("Two columns have the same name, apart from letter case. Rename one of them.")
-    wanted = list(names)
-    missing = [name for name in wanted if name_key(name) not in by_key]
-    if missing:
-        raise InputError(
-            f"The table lacks {', '.join(map(repr, missing[:5]))}, which the model was fitted on. "
-            "Add or rename the column, or fit again without it."
-        )
-    return table[[by_key[name_key(name)] for name in wanted]].set_axis(wanted, axis=1)
+def find_notation(
+    table: pd.DataFrame,
+    kinds: dict[str, Kind],
+    options: TableOptions,
+    usual: Notation | None = None,
+    *,
+    binding: bool = False,
+) -> Notation:
+    """What the user says, else what the table shows, else what is `usual`.
+
+    A usual unit always holds, as amounts are converted to it. With `binding`, so does all else that is usual.
+    """
+    usual, table = usual or Notation(), select_columns(table, kinds)
+    texts = {name: cells for name, cells in table.items() if is_text(cells)}
+    numbers = {name: cells for name, cells in texts.items() if kinds[name] == "number"}
+    units = {name: unit for name, cells in numbers.items() if (unit := unit_of(sample(cells)))}
+    orders = {name: shown_order(as_text(cells)) for name, cells in texts.items() if kinds[name] == "date"}
+    shown = {name: order for name, order in orders.items() if order is not None}
+    if len(agreed := set(shown.values())) == 1:  # One column shows it for the others.
+        shown = dict.fromkeys(orders, *agreed)
+    decimal = options.decimal or (usual.decimal if binding else None)
+    return replace(
+        usual,
+        decimal=decimal or decimal_mark(numbers.values(), usual.decimal),
+        date_format=options.date_format or usual.date_format,
+        day_first=shown | usual.day_first if binding else usual.day_first | shown,
+        units=units | usual.units,
+    )
 
 
-def parse_table(table: pd.DataFrame, kinds: dict[str, Kind], options: TableOptions) -> pd.DataFrame:
-    """The columns named in `kinds`, typed. Parsing a parsed table changes nothing."""
+def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series:
+    name = str(cells.name)
+    if kind == "number":
+        percent = 0 if notation.format_1 else -2
+        return to_numbers(cells, notation.decimal or ".", notation.units.get(name), percent=percent)
+    if kind == "date":
+        return to_dates(cells, notation.date_format, notation.day_first.get(name), utc=notation.format_1)
+    if kind == "boolean":
+        return as_text(cells).str.lower().map(_BOOLEANS).astype("boolean")
+    if types.is_float_dtype(cells):  # Codes become floats when one is missing.
+        cells = cells.astype("str").str.removesuffix(".0")
+    text = cells.astype("str").str.strip()
+    is_blank = text == ""
+    if not notation.format_1 and text.str.startswith("#").any():
+        is_blank |= is_spreadsheet_error(text)
+    return text.mask(is_blank).astype("category")
+
+
+def parse_cells(
+    table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The columns named in `kinds`, typed, and which cells are blank there because they could not be read."""
     table = select_columns(table, kinds)
-    decimal = decimal_mark((table[name] for name in kinds if kinds[name] == "number"), options)
-    parsers = {
-        "number": lambda cells: parse_numbers(cells, decimal),
-        "boolean": parse_booleans,
-        "date": lambda cells: parse_dates(cells, options.date_format),
-        "category": parse_categories,
-    }
-    parsed = {name: parsers[kind](table[name]).array for name, kind in kinds.items()}
-    return pd.DataFrame(parsed, index=table.index)
+    parsed = {name: _parse_column(table[name], kind, notation).array for name, kind in kinds.items()}
+    unreadable = np.zeros(table.shape, dtype=bool)
+    for position, (name, values) in enumerate(parsed.items()):
+        if (is_blank := pd.isna(values)).any():
+            unreadable[is_blank, position] = as_text(table[name][is_blank]).notna()
+    return pd.DataFrame(parsed, table.index), pd.DataFrame(unreadable, table.index, table.columns)
+
+
+def parse_table(
+    table: pd.DataFrame, kinds: dict[str, Kind], options: TableOptions, notation: Notation | None = None
+) -> pd.DataFrame:
+    """The columns named in `kinds`, typed. Parsing a parsed table changes nothing."""
+    notation = notation or find_notation(table, kinds, options)
+    parsed, unreadable = parse_cells(table, kinds, notation)
+    for name in unreadable.columns[unreadable.any()]:
+        odd = select_columns(table, kinds)[name][unreadable[name].to_numpy()]
+        odd = odd[~is_spreadsheet_error(odd)]  # From a workbook they arrive as blanks, so here too.
+        if len(odd):
+            raise _refusal(odd, kinds[name], notation)
+    return parsed
+
+
+def _refusal(odd: pd.Series, kind: Kind, notation: Notation) -> InputError:
+    holds, cure = KIND_WORDS[kind], ", or give --date-format" * (kind == "date")
+    if kind == "number":
+        unit = notation.units.get(str(odd.name))
+        holds = (
+            f"finite numbers{f' in {unit}' if unit else ''} with the decimal mark {notation.decimal or '.'!r}"
+        )
+        cure = ", set --decimal, or name the column in --categorical or --ignore"
+    cure += ". If that row is the header, give --skip-rows" * bool(odd.index[0] == 1)
+    others = f" and {len(odd) - 1:,} more like it" if len(odd) > 1 else ""
+    return InputError(
+        f"Column {odd.name!r} should hold {holds}, but row {odd.index[0]} has {str(odd.iloc[0])!r}{others}. "
+        f"Correct or empty such cells{cure}."
+    )
+
+
+def parse_labels(cells: pd.Series, *, allow_unknown: bool = False) -> np.ndarray:
+    """1 for an anomaly and 0 for a normal row. If only the anomalies are marked, any one mark will do.
+
+    A blank beside rows that are marked normal is unknown. It is refused, or with `allow_unknown` taken as 0.
+    """
+    text = as_text(cells).str.lower()
+    labels = text.map(_LABELS).astype(float)
+    if text.nunique() == 1 and text.isna().mean() > 0.5:
+        labels = labels.mask(labels.isna() & text.notna(), 1)
+    if allow_unknown or (labels.dropna() == 1).all():
+        labels = labels.mask(text.isna(), 0)
+    if labels.isna().any():
+        at = int(labels.isna().to_numpy().argmax())
+        found = "a blank" if pd.isna(text.iloc[at]) else repr(str(cells.iloc[at]))
+        raise InputError(
+            f"The label column {cells.name!r} has {found} in row {cells.index[at]}. Mark anomalies with "
+            "1, true, yes or anomaly, and normal rows all with 0, false, no or normal, or all with a blank."
+        )
+    return labels.to_numpy(dtype=np.int8)

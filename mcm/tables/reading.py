@@ -1,27 +1,28 @@
-"""Reads CSV, TSV, Parquet and Excel files in chunks. Cells of text files arrive as text."""
+"""Reads CSV, TSV, Parquet and Excel files in chunks. Cells of text files and workbooks arrive as text."""
 
-import tempfile
+import csv
+import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError
+from python_calamine import CalamineError, SheetTypeEnum, SheetVisibleEnum
 
-from mcm.errors import InputError
+from mcm.errors import InputError, unknown_name
+from mcm.tables.layout import records, refuse_doubtful_total
 from mcm.tables.options import TABLE_SUFFIXES, TableOptions
-from mcm.tables.parsing import looks_numeric, name_key
+from mcm.tables.text import name_key
 
 CHUNK_ROWS = 50_000
-_HEADER_SEARCH_ROWS = 50
-_SPARE_COLUMNS = 2
+_SNIFFED_LINES = 200
+_SPARE_COLUMNS = 2  # They catch the cells of rows that are too long.
 _SEPARATORS = ("\t", ";", "|", ",")  # In order of preference; the comma turns up inside cells most.
-_DIALECT = """header=false, comment='', quote='"', escape='"'"""
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
@@ -34,8 +35,7 @@ def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
     if suffix == ".parquet":
         chunks = _parquet(path)
     else:
-        grid = _text(path, options) if suffix in (".csv", ".tsv", ".txt") else _workbook(path, options)
-        chunks = _below_header(grid, path)
+        chunks = records((_text if suffix in _TEXT_SUFFIXES else _workbook)(path, options), path)
     n_rows = 0
     for chunk in chunks:
         if len(chunk):
@@ -48,12 +48,7 @@ def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
 def read_table(path: Path, options: TableOptions) -> pd.DataFrame:
     """The whole table, to learn from."""
     table = pd.concat(read_chunks(path, options))
-    for _, cells in table.items():
-        last = cells.iloc[-1]
-        if isinstance(last, str) and name_key(last).rstrip(":") in _TOTALS and (cells == last).sum() == 1:
-            raise InputError(
-                f"The last row of {path} is marked {last!r}, so it is no record. Delete that row."
-            )
+    refuse_doubtful_total(table, path)
     return table
 
 
@@ -69,118 +64,89 @@ def _parquet(path: Path) -> Iterator[pd.DataFrame]:
 
 def _workbook(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
     try:
-        sheet = pd.read_excel(
-            path, engine="calamine", header=None, dtype=object, na_filter=False, skiprows=options.skip_rows
-        )
+        with pd.ExcelFile(path, engine="calamine") as workbook:
+            name = _sheet_name(workbook, options.sheet, path)
+            sheet = workbook.parse(
+                name, header=None, dtype=object, na_filter=False, skiprows=options.skip_rows
+            )
+    except InputError:
+        raise
     except (CalamineError, ValueError, OSError) as error:
         raise InputError(f"{path} is not a readable workbook. Save it again as .xlsx or .csv.") from error
-    yield sheet.map(str).astype("str")
+    yield sheet.map(_cell_text).astype("str")
+
+
+def _sheet_name(workbook: pd.ExcelFile, wanted: str | None, path: Path) -> str:
+    sheets = [sheet for sheet in workbook.book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is not None:
+        by_key = {name_key(sheet.name): sheet.name for sheet in sheets}
+        if name_key(wanted) not in by_key:
+            raise unknown_name("sheet", wanted, by_key.values())
+        return by_key[name_key(wanted)]
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    if not visible:
+        raise InputError(f"{path} has no visible sheet of cells. Name a hidden one with --sheet.")
+    if len(visible) == 1:
+        return visible[0]
+    sizes = ((name, workbook.book.get_sheet_by_name(name)) for name in visible)
+    chosen = next((name for name, sheet in sizes if min(sheet.width, sheet.height) > 1), visible[0])
+    others = ", ".join(repr(name) for name in visible if name != chosen)
+    warnings.warn(f"Read the sheet {chosen!r} of {path}. --sheet chooses another: {others}.", stacklevel=1)
+    return chosen
+
+
+def _cell_text(cell: object) -> str:
+    """A stored number gets a form that cannot be taken for thousands: 5.125 becomes 5.1250."""
+    text = str(cell)
+    return f"{text}0" if isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
 
 
 def _text(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
-    with tempfile.TemporaryDirectory() as folder:
-        # A UTF-8 copy gives DuckDB any encoding, and a name that it cannot take for a pattern.
-        copy = Path(folder, "table.csv")
-        try:
-            with path.open(encoding=options.encoding) as source, copy.open("w", encoding="utf-8") as target:
-                for _ in range(options.skip_rows):
-                    source.readline()
-                target.writelines("\n" if line.isspace() else line for line in source)
-        except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{path} cannot be read as {options.encoding} text. "
-                "Name its encoding with --encoding, such as cp1252 or utf-16."
-            ) from error
+    try:
+        with path.open(encoding=options.encoding) as file:
+            head = list(islice(file, options.skip_rows, options.skip_rows + _SNIFFED_LINES))
+        sep, n_columns = _find_separator(head, options.sep)
+        with pd.read_csv(
+            path,
+            encoding=options.encoding,
+            sep=sep if len(sep) == 1 else re.escape(sep),
+            engine="c" if len(sep.encode()) == 1 else "python",
+            skiprows=options.skip_rows,
+            names=range(n_columns + _SPARE_COLUMNS),
+            dtype="str",
+            na_filter=False,
+            skipinitialspace=True,
+            chunksize=CHUNK_ROWS,
+        ) as chunks:
+            yield from chunks
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} cannot be read as {options.encoding} text. "
+            "Name its encoding with --encoding, such as cp1252 or utf-16."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    except (pd.errors.ParserError, csv.Error) as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        raise InputError(
+            f"{path} is not a regular table ({cause}). Look for an unclosed quote or a row with "
+            "too many cells, or give --sep and --skip-rows."
+        ) from error
 
-        try:
-            yield from _csv_cells(copy, options.sep)
-        except (duckdb.Error, pa.ArrowException, OSError) as error:
-            cause = str(error).splitlines()[0].replace(str(copy), path.name).rstrip(".")
-            raise InputError(
-                f"{path} is not a regular table ({cause}). Look for an unclosed quote or a row with "
-                "too many cells, or give --sep and --skip-rows."
-            ) from error
 
+def _find_separator(lines: list[str], given: str | None) -> tuple[str, int]:
+    """The separator under which the most lines agree in length, and the most cells that it gives a line.
 
-def _find_separator(connection: duckdb.DuckDBPyConnection, path: Path, given: str | None) -> tuple[str, int]:
-    """The separator that explains the most lines, and the number of columns that it gives.
-
-    DuckDB would go by the most columns, which in "1,5;2,5" makes it the decimal comma.
+    Sniffers go by the most columns, which in "1,5;2,5" makes it the decimal comma.
     """
-    query = f"SELECT len(Columns), SkipRows FROM sniff_csv(?, sep=?, all_varchar=true, {_DIALECT})"
-    found = []
-    for sep in _SEPARATORS if given is None else [given.replace("\\t", "\t")]:
-        with suppress(duckdb.InvalidInputException):  # The lines do not agree under this one.
-            ((n_columns, n_skipped),) = connection.execute(query, [str(path), sep]).fetchall()
-            found.append(((n_columns == 1, n_skipped), sep, n_columns))
-    if not found:
-        raise duckdb.InvalidInputException("its rows have different numbers of cells")
-    return min(found, key=lambda candidate: candidate[0])[1:]
-
-
-def _csv_cells(path: Path, given: str | None) -> Iterator[pd.DataFrame]:
-    with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
-        sep, n_columns = _find_separator(connection, path, given)
-        # Left to itself, DuckDB may skip rows that it takes for titles. With padding it keeps every line,
-        # and the spare columns catch the cells of rows that are too long.
-        columns = {str(position): "VARCHAR" for position in range(n_columns + _SPARE_COLUMNS)}
-        rows = connection.sql(
-            f"FROM read_csv(?, {_DIALECT}, sep=?, columns=?, auto_detect=false, null_padding=true, "
-            "parallel=false)",
-            params=[str(path), sep, columns],
-        )
-        for batch in rows.to_arrow_reader(CHUNK_ROWS):
-            yield batch.to_pandas()
-
-
-def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
-    """Find the header below any title, and name the columns after it."""
-    chunks = (chunk for chunk in map(_without_blanks, grid) if len(chunk))
-    first = next(chunks, None)
-    if first is None:
-        return
-    filled = first.head(_HEADER_SEARCH_ROWS).notna().sum(axis=1).to_numpy()
-    # A title fills a cell or two. A header fills all, or all but that of an unnamed index.
-    at = int((filled >= max(filled.max() * 0.6, min(filled.max(), 2))).argmax())
-    header = first.iloc[at]
-    names = _column_names(header.dropna(), path)
-    if len(names) == 1 and any(mark in names[0] for mark in ",;\t|"):
-        raise InputError(
-            f"{path} reads as a single column, {names[0]!r}. Look for an unclosed quote or a row with too "
-            "few or too many cells, or give the separator with --sep."
-        )
-
-    unnamed = header.isna().to_numpy(copy=True)
-    unnamed[0] = False  # pandas and R write their row numbers there.
-    for chunk in chain([first.iloc[at + 1 :]], chunks):
-        stray = chunk.loc[:, unnamed].stack().dropna()
-        if len(stray):
-            raise InputError(
-                f"{path} has the cell {stray.iloc[0]!r} in a column without a header. Name that column, "
-                "quote cells that hold the separator, or give --sep or --skip-rows."
-            )
-        yield chunk.loc[:, header.notna()].set_axis(names, axis=1)
-
-
-def _without_blanks(chunk: pd.DataFrame) -> pd.DataFrame:
-    stripped = chunk.astype("str").apply(lambda cells: cells.str.strip())
-    return stripped.where(stripped != "").dropna(how="all")
-
-
-def _column_names(header: pd.Series, path: Path) -> list[str]:
-    names = [str(name) for name in header]
-    numbered = all(name.isdigit() for name in names) and all(
-        int(name) == int(names[0]) + position for position, name in enumerate(names)
-    )
-    if not numbered and looks_numeric(header.astype("str")).mean() > 0.5:
-        raise InputError(
-            f"The first row of {path} holds numbers ({', '.join(names[:3])}), not column names. "
-            "Add a header row, or give --sep if the columns were split wrongly."
-        )
-    repeated = pd.Index([name_key(name) for name in names]).duplicated()
-    if repeated.any():
-        raise InputError(
-            f"{path} has two columns named {names[repeated.argmax()]!r}. "
-            "Rename one, or give --skip-rows if that row is not the header."
-        )
-    return names
+    if given:
+        sep = given.replace("\\t", "\t")
+        return sep, max((line.count(sep) + 1 for line in lines), default=1)
+    lengths = {
+        sep: Counter(map(len, csv.reader(lines, delimiter=sep, skipinitialspace=True))) for sep in _SEPARATORS
+    }
+    agreeing = {
+        sep: max((n for length, n in lengths[sep].items() if length > 1), default=0) for sep in lengths
+    }
+    sep = max(_SEPARATORS, key=agreeing.__getitem__)
+    return sep, max(lengths[sep], default=1)

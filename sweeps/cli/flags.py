@@ -11,6 +11,9 @@ Sep = Annotated[str | None, Option(help="The table's separator, if it is not fou
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The table's decimal mark, if it is ambiguous.")]
 Encoding = Annotated[str, Option(help="The table's text encoding, such as cp1252 or utf-16.")]
 SkipRows = Annotated[int, Option(help="Lines to skip above the table's header.")]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The workbook's sheet. Default: the first visible one.")
+]
 DateFormat = Annotated[str | None, Option(help="The format of ambiguous dates, such as %d/%m/%Y.")]
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMN", help="Treat this column as categories.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")]
@@ -26,15 +29,13 @@ def parse_seeds(text: str | None) -> list[int]:
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, list[Any]]:
-    from ruamel.yaml import YAMLError
-
-    from sweeps.studies.loading import parse_yaml
+    from sweeps.studies.plain_yaml import parse_yaml
 
     overrides: dict[str, list[Any]] = {}
     for assignment in assignments:
         key, _, values = assignment.partition("=")
         try:
             overrides.setdefault(key.strip(), []).extend(parse_yaml(f"[{values}]"))
-        except (YAMLError, TypeError, ValueError):
+        except (TypeError, ValueError):
             raise InputError(f"Cannot read --set {assignment}. Write it as --set KEY=V1,V2.") from None
     return overrides

@@ -1,10 +1,13 @@
-"""`mcm fit` and `mcm score`."""
+"""`mcm fit`, `mcm score` and `mcm check`."""
 
 import io
 import sys
 import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -13,9 +16,26 @@ from mcm.tables.options import TABLE_SUFFIXES, TableOptions
 from mcm.writing import replacing
 from sweeps.cli import flags
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mcm.detectors.base import Detector
+
 Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")]
 Identifier = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="An identifier to carry through to the scores.")
+]
+Label = Annotated[
+    str | None, Option(metavar="COLUMN", help="Marks known anomalies, which are not trained on.")
+]
+MethodName = Annotated[str, Option("--method", "-m", metavar="mcm-auto|mcm", help="The detector.")]
+Budget = Annotated[float, Option(help="Scales the rows that mcm-auto learns from, and so its time.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter of the detector.")
+]
+Seed = Annotated[int, Option(help="Seeds every random choice.")]
+Explain = Annotated[
+    int, Option(metavar="N", min=0, help="Add the N columns that contribute most to each score.")
 ]
 
 
@@ -29,24 +49,71 @@ def _check_output(output: Path, *inputs: Path) -> None:
         )
 
 
+def _check_scores_output(output: Path | None, *inputs: Path) -> None:
+    if output is None:
+        return
+    _check_output(output, *inputs)
+    if output.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
+        raise InputError(
+            f"Scores are written as CSV, not as {output.suffix}. Try -o {output.with_suffix('.csv')}."
+        )
+
+
+def _detector(method: str, budget: float, overrides: list[str] | None, **shared: object) -> "Detector":
+    if method not in ("mcm-auto", "mcm"):
+        raise unknown_name("method", method, ("mcm-auto", "mcm"))
+    from mcm.detectors.estimators import MCM, AutoMCM
+
+    model = AutoMCM(budget=budget) if method == "mcm-auto" else MCM(calibration="held-out")
+    model.set_params(**shared)
+    for key, values in flags.parse_overrides(overrides or []).items():
+        if key not in model.get_params():
+            raise unknown_name(f"{method} parameter", key, model.get_params())
+        if len(values) != 1:
+            raise InputError(f"--set {key} needs exactly one value here. To compare values, use `mcm run`.")
+        model.set_params(**{key: values[0]})
+    return model
+
+
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    """Each once, on standard error, when the command has succeeded. A failure gets its one line alone."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"Warning: {message}", file=sys.stderr)
+
+
+def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
+    """Two aligned columns. Line breaks and terminal codes in the user's text are shown, not obeyed."""
+    shown = [
+        ["".join(c if c.isprintable() else repr(c)[1:-1] for c in text) for text in pair] for pair in pairs
+    ]
+    width = max((len(left) for left, _ in shown), default=0)
+    for left, right in shown:
+        print(f"{left:{width}}  {right}")
+
+
+def _write_scores(chunks: Iterable["pd.DataFrame"], output: Path) -> None:
+    from mcm.table_commands import write_csv
+
+    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_csv(chunks, file)
+
+
+@_warnings_as_lines()
 def fit(
     table: Table,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     id_column: Identifier = None,
-    label: Annotated[
-        str | None, Option(metavar="COLUMN", help="Marks known anomalies, which are not trained on.")
-    ] = None,
-    method: Annotated[
-        str, Option("--method", "-m", metavar="mcm-auto|mcm", help="The detector.")
-    ] = "mcm-auto",
-    budget: Annotated[float, Option(help="Scales mcm-auto's training time.")] = 1.0,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter of the detector.")
-    ] = None,
+    label: Label = None,
+    method: MethodName = "mcm-auto",
+    budget: Budget = 1.0,
+    overrides: Overrides = None,
     contamination: Annotated[
-        float, Option(help="The share of the training rows that the threshold flags.")
+        float, Option(help="The share of new, ordinary rows that the threshold flags.")
     ] = 0.01,
-    seed: Annotated[int, Option(help="Seeds every random choice.")] = 42,
+    seed: Seed = 42,
     device: flags.Device = "auto",
     sep: flags.Sep = None,
     decimal: flags.Decimal = None,
@@ -55,6 +122,7 @@ def fit(
     date_format: flags.DateFormat = None,
     categorical: flags.Categorical = None,
     ignore: flags.Ignore = None,
+    sheet: flags.Sheet = None,
 ) -> None:
     """Learn what is normal from a table of mostly normal rows."""
     _check_output(output, table)
@@ -62,65 +130,62 @@ def fit(
         raise InputError(
             f"-o {output} looks like a table, but a model goes there. Try a name like {output.stem}.mcm."
         )
-    if method not in ("mcm-auto", "mcm"):
-        raise unknown_name("method", method, ("mcm-auto", "mcm"))
     reading = TableOptions(
-        sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),)
+        sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),), sheet
     )
-    from mcm.detectors.estimators import MCM, AutoMCM
+    model = _detector(
+        method, budget, overrides, contamination=contamination, random_state=seed, device=device
+    )
     from mcm.table_commands import fit_file
 
-    model = AutoMCM(budget=budget) if method == "mcm-auto" else MCM()
-    model.set_params(contamination=contamination, random_state=seed, device=device)
-    for key, values in flags.parse_overrides(overrides or []).items():
-        if key not in model.get_params():
-            raise unknown_name(f"{method} parameter", key, model.get_params())
-        if len(values) != 1:
-            raise InputError(f"--set {key} needs exactly one value here. To compare values, use `mcm run`.")
-        model.set_params(**{key: values[0]})
-    notes = fit_file(model, table, reading, id_column=id_column, label=label)
+    notes, n_rows = fit_file(model, table, reading, id_column=id_column, label=label)
     model.save(output)
-    width = max(map(len, notes))
-    for column, note in notes.items():
-        print(f"{column:{width}}  {note}")
-    print(
-        f"Fitted on {len(model.labels_):,} rows. Scores above {model.threshold_:.4g} are flagged. "
-        f"Model: {output}"
-    )
+    _print_pairs(notes.items())
+    print(f"Fitted on {n_rows:,} rows. Scores above {model.threshold_:.4g} are flagged. Model: {output}")
+    if (neighbours := model.ensemble_.neighbours) is not None:
+        print(
+            f"The model file holds {len(neighbours.rows):,} of the training rows, so guard it as you do the "
+            "table. With --set members=networks it holds none, and is less accurate."
+        )
 
 
+@_warnings_as_lines()
 def score(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `mcm fit`.")],
     table: Table,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A CSV file. Default: standard output.")
     ] = None,
-    explain: Annotated[
-        int, Option(metavar="N", min=0, help="Add the N columns that contribute most to each score.")
-    ] = 0,
+    explain: Explain = 0,
     id_column: Identifier = None,
+    contamination: Annotated[
+        float | None, Option(help="The share of ordinary rows to flag. Default: as at `mcm fit`.")
+    ] = None,
     device: flags.Device = "auto",
     sep: flags.Sep = None,
     decimal: flags.Decimal = None,
     encoding: flags.Encoding = "utf-8",
     skip_rows: flags.SkipRows = 0,
     date_format: flags.DateFormat = None,
+    sheet: flags.Sheet = None,
 ) -> None:
     """Score each row of a table, and flag the anomalies."""
-    if output is not None:
-        _check_output(output, model, table)
-        if output.suffix.lower() in set(TABLE_SUFFIXES) - {".csv", ".txt"}:
-            raise InputError(
-                f"Scores are written as CSV, not as {output.suffix}. Try -o {output.with_suffix('.csv')}."
-            )
-    reading = TableOptions(sep, decimal, encoding, skip_rows, date_format)
+    _check_scores_output(output, model, table)
+    reading = TableOptions(sep, decimal, encoding, skip_rows, date_format, sheet=sheet)
     from mcm.detectors.estimators import AutoMCM
     from mcm.table_commands import score_file, write_csv
 
-    chunks = score_file(AutoMCM.load(model, device), table, reading, id_column=id_column, explain=explain)
+    detector = AutoMCM.load(model, device)
+    if contamination is not None:
+        detector.set_contamination(contamination)
+        if detector.calibration == "training":
+            warnings.warn(
+                f"{model} has no held-out scores, so more rows than that may be flagged. Fit it again.",
+                stacklevel=1,
+            )
+    chunks = score_file(detector, table, reading, id_column=id_column, explain=explain)
     if output is not None:
-        with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            write_csv(chunks, file)
+        _write_scores(chunks, output)
         return
     # Held back until the last row is scored, so that a late error cannot leave a plausible half.
     with tempfile.TemporaryFile() as held, io.TextIOWrapper(held, "utf-8", newline="") as text:
@@ -129,4 +194,61 @@ def score(
         sys.stdout.buffer.writelines(held)
 
 
-COMMANDS = {"fit": fit, "score": score}
+@_warnings_as_lines()
+def check(
+    table: Table,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A CSV file: the table with scores and reasons."),
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=0, help="How many rows to print.")] = 10,
+    explain: Explain = 3,
+    id_column: Identifier = None,
+    label: Label = None,
+    method: MethodName = "mcm-auto",
+    budget: Budget = 1.0,
+    overrides: Overrides = None,
+    contamination: Annotated[float, Option(help="The share of the rows to flag in FILE.")] = 0.01,
+    seed: Seed = 42,
+    device: flags.Device = "auto",
+    sep: flags.Sep = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = "utf-8",
+    skip_rows: flags.SkipRows = 0,
+    date_format: flags.DateFormat = None,
+    categorical: flags.Categorical = None,
+    ignore: flags.Ignore = None,
+    sheet: flags.Sheet = None,
+) -> None:
+    """Find the odd rows of one table, and say why they are odd."""
+    _check_scores_output(output, table)
+    reading = TableOptions(
+        sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),), sheet
+    )
+    model = _detector(
+        method, budget, overrides, contamination=contamination, random_state=seed, device=device
+    )
+    from mcm.table_commands import check_file
+
+    found = check_file(model, table, reading, id_column=id_column, label=label, explain=explain)
+    if output is not None:
+        _write_scores([found.rows], output)
+    _print_pairs(found.notes.items())
+    if found.unreadable:
+        print("\nCells that cannot be read:")
+        _print_pairs(
+            (name, f"{len(cells):,}, such as {str(cells.iloc[0])!r} in row {cells.index[0]}")
+            for name, cells in found.unreadable.items()
+        )
+    oddest, key = found.rows.nlargest(top, "score"), found.rows.columns[0]
+    typical = found.rows["score"].median()
+    print(f"\nThe {len(oddest)} oddest of {len(found.rows):,} rows. A typical row scores {typical:.2g}.")
+    _print_pairs(
+        (f"{key} {name}", f"{value:8.3g}  {reason}")
+        for name, value, reason in zip(oddest[key], oddest["score"], oddest["reason"], strict=True)
+    )
+    if output is not None:
+        print(f"Every row, with its score and reasons: {output}")
+
+
+COMMANDS = {"fit": fit, "score": score, "check": check}

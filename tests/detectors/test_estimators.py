@@ -42,7 +42,7 @@ def test_defaults_are_the_declared_ones():
 
 def test_behaves_as_a_pyod_detector(model):
     assert isinstance(model, BaseDetector)
-    assert model.fit_predict(ROWS).sum() == 6
+    assert model.set_params(calibration="training").fit_predict(ROWS).sum() == 6
     np.testing.assert_array_equal(model.predict(ROWS), model.labels_)
     assert model.predict(ROWS[:1] + 30).tolist() == [1]
     np.testing.assert_allclose(model.predict_proba(ROWS).sum(axis=1), 1)
@@ -93,12 +93,6 @@ def test_contributions_are_labelled_and_sum_to_the_score(model):
         np.testing.assert_allclose(total, model.decision_scores_, rtol=1e-4)
 
 
-def test_automcm_keeps_the_members_that_rank_best():
-    members = AutoMCM(budget=0.005).fit(orders(60)).members_
-    assert members["kept"].sum() == 5
-    assert members.query("kept")["probe_auc"].min() >= members.query("not kept")["probe_auc"].max()
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_a_saved_model_loads_on_a_cpu(model, device):
     table = orders(60)
@@ -137,7 +131,7 @@ def test_damaged_and_newer_model_files_are_refused():
         Path("m.mcm").write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             MCM.load("m.mcm")
-    save_file({}, "m.mcm", {"mcm_format": "2"})
+    save_file({}, "m.mcm", {"mcm_format": "3"})
     with pytest.raises(InputError, match="Upgrade"):
         MCM.load("m.mcm")
 

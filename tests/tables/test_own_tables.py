@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from mcm import MCM, InputError
 from mcm.tables import reading
+from mcm.tables.numbers import to_numbers
 from mcm.tables.options import TableOptions
-from mcm.tables.parsing import parse_numbers
 
 FIT = f"fit -m mcm {TINY_FLAGS} -o m.mcm"
 TABLE = orders(40)
@@ -121,7 +121,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(mcm, refused, content,
 def test_numbers_read_alike_with_either_mark(number, template, comma):
     text = template.format(number)
     written = text.translate(str.maketrans(".,", ",.")) if comma else text
-    assert parse_numbers(pd.Series([written]), "," if comma else ".").item() == float(text.replace(",", ""))
+    assert to_numbers(pd.Series([written]), "," if comma else ".").item() == float(text.replace(",", ""))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_numbers_read_alike_with_either_mark(number, template, comma):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b\nx,2\ny,3\nTotal,5\n", "Delete that row"),
+        ("a,b\nx,2\ny,3\nTotal,9\n", "Delete that row"),
         ("a,b\n1,2\n", "at least 2"),
         ("1.5,2\n3,4\n5,6\n", "Add a header"),
         ("a,A\n1,2\n3,4\n", "two columns"),
@@ -162,7 +162,7 @@ def test_what_is_done_with_each_kind_of_column():
         "gappy": "5 missing",
     }
     for column, word in (
-        expected | {"logged": "running order", "shop": "5 rarer", "express": "true or false"}
+        expected | {"logged": "time of day", "shop": "5 rarer", "express": "true or false"}
     ).items():
         assert word in model.columns_[column]
     later = table.assign(logged=table["logged"] + pd.Timedelta(weeks=500), order="new")
@@ -212,7 +212,7 @@ def test_decimal_commas_are_not_taken_for_the_separator(n_columns):
     table.to_csv("t.csv", sep=";", decimal=",", index=False)
     read = reading.read_table(Path("t.csv"), TableOptions())
     assert read.columns.tolist() == table.columns.tolist()
-    assert parse_numbers(read["c0"], ",").tolist() == table["c0"].tolist()
+    assert to_numbers(read["c0"], ",").tolist() == table["c0"].tolist()
 
 
 def test_a_model_remembers_the_conventions_that_one_row_cannot_show(mcm):

@@ -1,45 +1,44 @@
 """AutoMCM as a sweep method."""
 
-import time
-from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+import mcm
 from mcm.detectors import auto
-from mcm.detectors.scaling import Scaler
 from mcm.parameters import Choice
 from sweeps.fits import Params
-from sweeps.methods.base import SCALING, Cost, Method, Outcome, Shape, Task, elapsed
+from sweeps.methods.base import SCALING, Cost, Shape
 from sweeps.methods.mcm.masked import stack_cost
+from sweeps.methods.single import Fitted, SingleMethod
 
 
-class AutoMaskedCellModelling(Method):
+class AutoMaskedCellModelling(SingleMethod):
     name = "mcm-auto"
-    description = "AutoMCM: small denoising members, ranked without labels"
+    description = "AutoMCM: rebuilds each row from its neighbours, with no tuning"
+    version = "2"
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
-    uses_gpu = True
-    packs = True
+
+    def simplify(self, params: Params) -> Params:
+        return params | ({"precision": "fp32"} if params["members"] == "neighbours" else {})
 
     def cost(self, params: Params, shape: Shape) -> Cost:
-        shape = shape._replace(train_rows=auto.BATCH_ROWS)
-        return stack_cost(auto.auto_recipe(shape.train_rows, params["budget"], "fp32"), shape, auto.N_MEMBERS)
+        cost = Cost()
+        if params["members"] != "neighbours":
+            recipe = auto.auto_recipe(auto.BATCH_ROWS, params["budget"], "fp32")
+            cost = stack_cost(recipe, shape._replace(train_rows=auto.BATCH_ROWS), auto.N_NETWORKS)
+        if params["members"] == "networks":
+            return cost
+        kept = min(shape.train_rows, auto.most_kept_rows(shape.features, params["budget"]))
+        per_row = 3e-5 + 1e-6 * shape.features + 1.5e-10 * kept * (shape.features + 20)
+        return cost._replace(cpu_seconds=per_row * (min(kept, 1_000) + shape.scored_rows))
 
-    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        for task in tasks:
-            yield self._train_one(task, device)
+    def estimator(self, params: Params, seed: int, device: str) -> Any:
+        own = {name: params[name] for name in auto.AUTO_PARAMETERS}
+        return mcm.AutoMCM(**own, random_state=seed, device=device)
 
-    def _train_one(self, task: Task, device: str) -> Outcome:
-        rows, params, held_out = task.training_rows(), task.fit.params, task.split.scored.get("held-out")
-        scaler = Scaler.fit(params["scaling"], rows)
-        scale = scaler.transform if params["scaling"] != "none" else np.asarray  # Its members scale.
-        started = time.perf_counter()
-        ensemble, _ = auto.train_auto(
-            scale(rows),
-            None if held_out is None else scale(held_out.features),
-            budget=params["budget"],
-            seed=task.fit.split.seed,
-            device=device,
-            precision=params["precision"],
-        )
-        seconds = elapsed(started, device)
-        return task.outcome(lambda scored: ensemble.score(scale(scored)), seconds)
+    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
+        own = {name: params[name] for name in auto.AUTO_PARAMETERS}
+        ensemble = auto.train_auto(rows, seed=seed, device=device, **own)
+        kept = auto.most_kept_rows(rows.shape[1], params["budget"])
+        return Fitted(ensemble.score, f"learnt from {kept:,} of the rows" if kept < len(rows) else None)

@@ -1,0 +1,109 @@
+"""The columns most to blame for each row's score, with what was observed and what was expected."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from mcm.detectors.ensemble import Ensemble
+from mcm.detectors.explanations import explain_features
+from mcm.tables.dates import EPOCH
+from mcm.tables.encoding import TableEncoder
+
+_EXPLAINED_CELLS = 2**19  # Per block; explaining holds every member's shares at once.
+_MOST_CLAUSES, _LEAST_CLAUSE_SHARE = 3, 0.4  # The share is of the main reason's contribution.
+
+
+@dataclass
+class Reasons:
+    """Arrays of (rows, columns). Cells are text, since one output column holds values of any kind."""
+
+    names: np.ndarray
+    contributions: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray
+    differs: np.ndarray  # Whether the observed cell is anything other than what was expected
+
+    @classmethod
+    def find(cls, ensemble: Ensemble, encoder: TableEncoder, rows: pd.DataFrame) -> Self:
+        """`rows` are parsed."""
+        features = encoder.transform(rows)
+        why = explain_features(ensemble, encoder, features)
+        expected = _as_shown(why.expected, 6)
+        differs = _as_shown(encoder.inverse(features, features), 6) != expected
+        names = np.broadcast_to(rows.columns.to_numpy(), rows.shape)
+        return cls(names, why.features.to_numpy(), _as_shown(rows, 15), expected, differs)
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.contributions.sum(axis=1)
+
+    def ranked(self, count: int) -> np.ndarray:
+        """Column positions (rows, count), by contribution. A cell that is as expected is no reason."""
+        return np.lexsort((-self.contributions, ~self.differs), axis=1)[:, :count]
+
+    def as_columns(self, count: int) -> dict[str, np.ndarray]:
+        """`column_1`, `share_1`, `observed_1`, `expected_1`, and so on; blank once reasons run out."""
+        columns = {}
+        for place, chosen in enumerate(self.ranked(count).T, 1):
+            at = np.arange(len(chosen)), chosen
+            is_idle = (self.observed[at] == self.expected[at]) | (
+                ~self.differs[at] & _is_number(self.expected[at])
+            )
+            shares = (self.contributions[at] / np.maximum(self.scores, 1e-300)).round(4)
+            columns[f"column_{place}"] = np.where(is_idle, "", self.names[at])
+            columns[f"share_{place}"] = np.where(is_idle, np.nan, shares)
+            columns[f"observed_{place}"] = np.where(is_idle, "", self.observed[at])
+            columns[f"expected_{place}"] = np.where(is_idle, "", self.expected[at])
+        return columns
+
+    def in_words(self, unreadable_as: np.ndarray, units: dict[str, str]) -> list[str]:
+        """A sentence a row. `unreadable_as` says what a cell that could not be read should have been."""
+        sentences = []
+        for row, columns in enumerate(self.ranked(_MOST_CLAUSES)):
+            least = _LEAST_CLAUSE_SHARE * self.contributions[row, columns[0]]
+            clauses = [
+                _clause(
+                    name,
+                    self.observed[row, at],
+                    self.expected[row, at],
+                    unreadable_as[row, at],
+                    units.get(name),
+                )
+                for at, name in zip(columns, self.names[row, columns], strict=True)
+                if self.differs[row, at] and self.contributions[row, at] >= least
+            ]
+            sentences.append("; ".join(clauses) or "no single cell stands out")
+        return sentences
+
+
+def _clause(name: str, observed: str, expected: str, unreadable_as: str, unit: str | None) -> str:
+    if unreadable_as:
+        return f"{name} is {observed!r}, which is not {unreadable_as}"
+    observed, expected = (
+        f"{text} {unit or ''}".strip() if text else "blank" for text in (observed, expected)
+    )
+    return f"{name} is {observed}, where {expected} was expected"
+
+
+def explained_rows(encoder: TableEncoder) -> int:
+    """How many rows to explain at a time."""
+    return max(1, _EXPLAINED_CELLS // sum(column.width for column in encoder.used))
+
+
+def _is_number(text: np.ndarray) -> np.ndarray:
+    return pd.notna(pd.to_numeric(text, errors="coerce"))
+
+
+def _as_shown(table: pd.DataFrame, digits: int) -> np.ndarray:
+    def number(value: float) -> str:
+        return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+    def shown(cells: pd.Series) -> pd.Series:
+        text = cells.map(number) if cells.dtype.kind == "f" else cells.astype("str")
+        if cells.dtype.kind == "M":
+            text = text.str.removeprefix(f"{EPOCH:%Y-%m-%d} ").str.removesuffix(" 00:00:00")
+        return text.where(cells.notna(), "")
+
+    return np.column_stack([shown(cells).to_numpy(dtype=object) for _, cells in table.items()])

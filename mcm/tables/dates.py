@@ -1,0 +1,96 @@
+"""Dates and times of day, read as the clock on the wall showed them."""
+
+import pandas as pd
+
+from mcm.errors import InputError
+from mcm.tables.text import as_text, is_text
+
+EPOCH = pd.Timestamp("1970-01-01")  # A time of day without a date falls on this day.
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-05-31
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",  # 31.05.2024
+    r"\d\d?[-/]\d\d?[-/]\d\d|[0-3]\d\.[01]\d\.\d\d",  # 5/31/24, 31.05.24
+    r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}",  # 31 May 2024
+    r"[A-Za-z]{3,9} \d\d?, \d{4}",  # May 31, 2024
+)
+_DATE = rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?"
+_TIME = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+_ZONE = r"(:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(?:Z|[A-Z]{3,4}|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)$"
+_YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)"
+
+
+def looks_dated(text: pd.Series, date_format: str | None) -> pd.Series:
+    found = text.str.fullmatch(_DATE)
+    if date_format is not None:
+        found |= _parse(text, date_format).notna()
+    if text.str.match(
+        r"(2[4-9]|[3-9]\d|\d{3,}):[0-5]\d|\d+ days?\b"
+    ).any():  # Then the rest are durations too.
+        return found
+    return found | _without_zone(text).str.fullmatch(_TIME)
+
+
+def shown_order(text: pd.Series) -> bool | None:
+    """Whether the day comes first, if any of the dates shows it."""
+    day_first = text.str.match(r"(1[3-9]|[23]\d)[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d\d").sum()
+    month_first = text.str.match(r"\d\d?[-/.](1[3-9]|[23]\d)[-/.]\d\d").sum()
+    return None if day_first == month_first else bool(day_first > month_first)
+
+
+def from_numbers(numbers: pd.Series) -> pd.Series:
+    """A spreadsheet's serial days, 20240531, and Unix seconds. For our times, their ranges do not overlap."""
+    serial = pd.to_datetime(numbers.where(numbers.between(20_000, 80_000)), unit="D", origin="1899-12-30")
+    packed = numbers.where(numbers.between(1900_00_00, 2200_00_00) & (numbers % 1 == 0))
+    unix = pd.to_datetime(numbers.where(numbers.between(3e8, 5e9)), unit="s")
+    forms = [serial, _parse(packed.astype("Int64").astype("str"), "%Y%m%d"), unix]
+    first, second, third = (dates.dt.round("s").dt.as_unit("us") for dates in forms)
+    return first.fillna(second).fillna(third)
+
+
+def to_dates(cells: pd.Series, date_format: str | None, day_first: bool | None, *, utc: bool) -> pd.Series:
+    """NaT for all that is not a date."""
+    if cells.dtype.kind == "M":
+        return pd.to_datetime(cells, utc=utc).dt.tz_localize(None)
+    text = as_text(cells)
+    if not utc:
+        text = _without_zone(text)
+        date_format = date_format and date_format.replace("%z", "").replace("%Z", "").strip()
+    text = text.mask(text.str.fullmatch(_TIME), f"{EPOCH:%Y-%m-%d} " + text)
+    # A bare 2024 would pass for ISO 8601, but among dates it is more likely a slip.
+    dates = _parse(text.mask(text.str.fullmatch(r"\d{1,7}(\.\d*)?")), "ISO8601")
+    rest = text.where(dates.isna())
+    if rest.notna().any() and date_format:
+        dates = dates.fillna(_parse(rest, date_format))
+    elif rest.notna().any():
+        if is_text(cells):
+            dates = dates.fillna(_parse(_year_first(rest, day_first), "mixed"))
+        dates = dates.fillna(from_numbers(pd.to_numeric(rest.str.replace(",", "."), errors="coerce")))
+    return dates
+
+
+def _without_zone(text: pd.Series) -> pd.Series:
+    return text.str.replace(_ZONE, r"\1", regex=True)
+
+
+def _parse(text: pd.Series, date_format: str) -> pd.Series:
+    try:
+        parsed = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
+    except ValueError as error:
+        raise InputError(f"--date-format {date_format!r} is no format like %d/%m/%Y: {error}") from error
+    return parsed.dt.tz_localize(None).dt.as_unit("us")
+
+
+def _year_first(text: pd.Series, day_first: bool | None) -> pd.Series:
+    """Left to itself, the parser would swap day and month cell by cell, wherever that makes a date."""
+    text = text.where(text.str.fullmatch(_DATE))
+    first, _, second, year, time = (cells for _, cells in text.str.extract(_YEAR_LAST).items())
+    unclear = first.notna() & (first.astype(float) != second.astype(float))
+    if day_first is None and unclear.any():
+        raise InputError(
+            f"Column {text.name!r} holds {text[unclear].iloc[0]!r}, where the day or the month may come "
+            "first. Say which with --date-format, such as %d/%m/%Y or %m/%d/%Y."
+        )
+    day, month = (first, second) if day_first else (second, first)
+    year = year.mask(year.str.len() == 2, ("20" + year).where(year < "69", "19" + year))
+    text = text.mask(first.notna(), year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + time)
+    return text.mask(text.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)"))

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, NullLocator
 
 from sweeps.reports.naming import file_stem, slug
@@ -33,6 +34,8 @@ _HOUSE_STYLE: dict[Any, Any] = {
     "axes.titlesize": "medium",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "legend.frameon": False,
     "text.parse_math": False,  # A dollar sign in a dataset's name is only that.
     "text.usetex": False,
@@ -187,8 +190,8 @@ def picture(
 
 
 def _save(figure: Figure) -> dict[str, bytes]:
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # The layout is found once.
+    ConstrainedLayoutEngine().execute(figure)
+    figure.set_layout_engine(None)  # With any engine left, each format would be drawn twice.
     files = {}
     for suffix, metadata in _METADATA.items():
         content = io.BytesIO()

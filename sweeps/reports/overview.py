@@ -1,6 +1,7 @@
 """The parts of the report that span studies: the first screen, the reproduction and the provenance."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from sweeps.reports.section import Section
+from sweeps.reports.statistics import SIGNIFICANCE
 from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, some
 from sweeps.reports.tables import reproduction
 from sweeps.reports.tables.claims import Judged, claims_table, judge
@@ -52,9 +54,11 @@ class Reproduction:
 
 
 def _claim_finding(judged: Judged) -> Finding:
-    return Finding(
-        f"{judged.claim.text} ({judged.coverage}).", "reproduction", judged.as_run.verdict.capitalize()
-    )
+    text, pair = f"{judged.claim.text} ({judged.coverage}).", judged.pair
+    if pair and not math.isnan(pair.p):
+        significant = "significant" if pair.p < SIGNIFICANCE else "not significant"
+        text += f" Against {judged.view.label(pair.second)}, that is {significant} (p = {pair.p:.2g})."
+    return Finding(text, "reproduction", judged.as_run.verdict.capitalize())
 
 
 def fits_behind(views: Sequence[StudyView], fits: pd.DataFrame) -> pd.DataFrame:

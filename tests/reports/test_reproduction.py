@@ -39,6 +39,8 @@ def test_a_verdict_comes_with_its_coverage(store, n_datasets, mcm, verdict, as_r
     assert claim["Coverage"] == f"{n_datasets} of 20 datasets, 2 of 9 rivals"
     assert claim[["Wins", "Ties", "Losses"]].tolist() == record
     assert claim["MCM at one fixed setting"].endswith(": 0.1000 against 0.6000 (lof)")
+    if verdict == "holds":  # Six wins of six
+        assert "Against lof, that is significant (p = 0.031)." in store.text("index.html")
     assert "Untuned, mcm has k=0." in store.text("tables/claims.md")
     assert (
         f"<strong>{verdict.capitalize()}:</strong> MCM has the best average ({n_datasets} of 20"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,7 +10,7 @@ from sweeps.data.sources import catalogue
 from sweeps.reports.matrix import Measured
 from sweeps.reports.naming import CLAIMS
 from sweeps.reports.published import printed_for
-from sweeps.reports.statistics import FEWEST_DATASETS, compare_pair
+from sweeps.reports.statistics import FEWEST_DATASETS, Pair, compare_pair
 from sweeps.reports.table import DECIMALS, NO_VALUE, Row, Table, Value, counted, positions
 from sweeps.reports.tables.reproduction import Controls
 from sweeps.reports.view import UNTUNED, StudyView
@@ -42,6 +42,14 @@ class Judged:
     untuned: Standing
     published: Standing
     control: float
+
+    @property
+    def pair(self) -> Pair | None:
+        """Against the closest rival. Scenarios on one dataset are not independent, so they get no p-value."""
+        if not self.as_run.rival:
+            return None
+        pair = compare_pair(self.values, self.claim.column, self.as_run.rival)
+        return pair if len(self.values) <= len(self.view.record.datasets) else replace(pair, p=math.nan)
 
 
 def _standing(view: StudyView, values: pd.DataFrame, leader: str, *, enough: bool) -> Standing:
@@ -146,9 +154,8 @@ def _untuned_note(judged: Judged) -> str:
 
 def _row(judged: Judged) -> dict[str, str | Value]:
     view, claim, run = judged.view, judged.claim, judged.as_run
-    pair = compare_pair(judged.values, claim.column, run.rival) if run.rival else None
+    pair = judged.pair
     counts = (pair.wins, pair.ties, pair.losses) if pair else (0, 0, 0)
-    independent = len(judged.values) <= len(view.record.datasets)
     return {
         "Claim": claim.text,
         "Verdict": run.verdict,
@@ -157,7 +164,7 @@ def _row(judged: Judged) -> dict[str, str | Value]:
         "Rivals": Value.count(len(judged.values.columns.difference([claim.column]))),
         "As run": run.text,
         "Wins, ties, losses": ", ".join(map(str, counts)) if pair else NO_VALUE,
-        "Wilcoxon p": Value.formatted(pair.p if pair and independent else math.nan, ".2g"),
+        "Wilcoxon p": Value.formatted(pair.p if pair else math.nan, ".2g"),
         "Untuned": judged.untuned.text,
         "MCM at one fixed setting": judged.untuned.text,  # The name under which release 0.1 wrote it
         "Published cells": judged.published.text.replace(NOT_RUN, NO_VALUE),

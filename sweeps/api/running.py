@@ -45,6 +45,7 @@ def run(
     date_format: str | None = None,
     categorical: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
+    sheet: str | None = None,
     timeout: float | None = None,
     workers: int | None = None,
     callbacks: Iterable[Any] = (),
@@ -76,7 +77,7 @@ def run(
         published_settings=published_settings,
         label=label,
         table_options=TableOptions(
-            sep, decimal, encoding, skip_rows, date_format, (*_texts(categorical),), (*_texts(ignore),)
+            sep, decimal, encoding, skip_rows, date_format, (*_texts(categorical),), (*_texts(ignore),), sheet
         ),
         out=os.fspath(out),
         data_dir=None if data_dir is None else os.fspath(data_dir),

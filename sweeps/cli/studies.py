@@ -74,6 +74,7 @@ def run(
     date_format: flags.DateFormat = None,
     categorical: flags.Categorical = None,
     ignore: flags.Ignore = None,
+    sheet: flags.Sheet = None,
 ) -> None:
     """Train a study's missing fits, then report. Run it again to resume."""
     command = shlex.join(["mcm", *sys.argv[1:]])
@@ -92,7 +93,14 @@ def run(
             published_settings=published_settings,
             label=label,
             table_options=TableOptions(
-                sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),)
+                sep,
+                decimal,
+                encoding,
+                skip_rows,
+                date_format,
+                (*(categorical or ()),),
+                (*(ignore or ()),),
+                sheet,
             ),
             out=out,
             data_dir=data_dir,

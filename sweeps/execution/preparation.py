@@ -1,5 +1,6 @@
 """What a run and a dry run both start from: the designs, the store, the hardware and the plan."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -22,7 +23,10 @@ class Preparation(ExitStack):
     def __init__(self, request: Request, say: Callable[[str], None]) -> None:
         super().__init__()
         self.request, self.say = request, say
-        self.designs = design_studies(request)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            self.designs = design_studies(request)
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            say(f"Warning: {message}")
         self.store = Store(request.out)
         self.store.refuse_obstacles()
         self.contents = self.store.read(must_exist=False)

@@ -1,5 +1,6 @@
 """What `-m` does to each study of a run."""
 
+import warnings
 from collections.abc import Callable, Collection
 
 from sweeps.methods.base import Method
@@ -42,4 +43,6 @@ def chosen_entries(
             entries |= {name: Entry(method=ref) for name, ref in named.items() if name not in own.values()}
         if entries:
             chosen[listed.name] = entries
+        elif not listed.included:
+            warnings.warn(f"{listed.name} has none of the methods in -m, and is left out.", stacklevel=1)
     return chosen

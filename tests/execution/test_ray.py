@@ -323,7 +323,6 @@ class OnGpu(OnCpu):
         ("ok", "cuda"): 40,
         ("ok", "cpu"): 1,
     }
-    print(output)
 
 
 def test_gpus_that_never_come_get_a_message(cluster, start_mcm):

@@ -68,7 +68,7 @@ def test_published_cells_gaps_and_the_control(store):
     assert largest.iloc[0] == pytest.approx(0.6 - 0.1253)
     assert largest.abs().is_monotonic_decreasing
     assert largest.min() < 0
-    assert "Largest gaps: lof on wine, AUC-PR +0.475" in store.text("index.html")
+    assert "Largest gaps: lof on wine (benchmark), AUC-PR +0.475" in store.text("index.html")
 
 
 def test_a_claim_about_contamination_compares_the_change(store):

@@ -26,7 +26,7 @@ _ESCAPES = str.maketrans(
 )
 _PAGE_ROWS = 32
 _COLUMN_CHARACTERS = 50  # What fits one column of two
-_LONGEST_UNWRAPPED = 36
+_MOST_WRAPPED_ROWS, _LONGEST_UNWRAPPED, _LONGEST_WRAPPED_WORD = 10, 26, 16
 
 
 def latex_text(text: str, own: Mapping[str, str]) -> str:
@@ -57,9 +57,15 @@ def to_latex(table: Table) -> str:
         max(len(cell) if isinstance(cell, str) else len(cell.main + cell.tail) for cell in column)
         for column in zip(table.header, *table.rows, *table.footer, strict=True)
     ]
-    alignment = "".join(
-        "r" if table.is_numeric(at) else "l" if width <= _LONGEST_UNWRAPPED else "p{11em}"
+    # Wrapped text makes rows taller, which only a short table has room for.
+    wraps = [
+        len(table.rows) <= _MOST_WRAPPED_ROWS
+        and width > _LONGEST_UNWRAPPED
+        and all(len(word) <= _LONGEST_WRAPPED_WORD for row in table.rows for word in str(row[at]).split())
         for at, width in enumerate(widths)
+    ]
+    alignment = "".join(
+        "r" if table.is_numeric(at) else "p{8em}" if wrap else "l" for at, wrap in enumerate(wraps)
     )
     environment = "table*" if sum(widths) + 3 * len(widths) > _COLUMN_CHARACTERS else "table"
     title = table.title.removeprefix(f"Table {table.number}: ")  # LaTeX numbers its own tables.
@@ -71,7 +77,8 @@ def to_latex(table: Table) -> str:
         lines = [
             rf"\begin{{{environment}}}[tp]",
             r"\centering\small",
-            *[rf"\caption{{{caption}}}\label{{{table.label or f'tab:{table.name}'}}}"] * (start == 0),
+            *[rf"\caption{{{caption}}}\label{{{table.label or f'tab:{table.name}'}}}\smallskip"]
+            * (start == 0),
             r"\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",

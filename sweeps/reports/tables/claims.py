@@ -105,7 +105,7 @@ def judge(whole: StudyView, claim: Claim, controls: Controls) -> Judged:
         return item.value(metric).number
 
     values = _compared(view, claim, None, ours).dropna(axis=1, how="all").dropna()
-    values = values if len(values.columns) else values.iloc[:0]  # Else its empty rows would count.
+    values = values if len(values.columns) else values.iloc[:0]  # Rows without a result do not count.
     untuned, paper, control = (
         _compared(view, claim, rule, number).reindex_like(values)
         for rule, number in (

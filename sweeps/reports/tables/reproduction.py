@@ -91,9 +91,14 @@ def agreement(gaps: Sequence[Gap]) -> str:
     return text
 
 
-def worst_few(gaps: Iterable[Gap], most: int = 3) -> str:
+def worst_few(gaps: Sequence[Gap], most: int = 3) -> str:
     worst = [gap for gap in distinct_complete(gaps) if not gap.within][:most]
-    listed = "; ".join(f"{gap.where}, {METRICS[gap.metric]} {gap.difference.number:+.3f}" for gap in worst)
+    several = len({gap.view for gap in gaps}) > 1
+    listed = "; ".join(
+        f"{gap.where}{f' ({gap.view.record.name})' * several}, "
+        f"{METRICS[gap.metric]} {gap.difference.number:+.3f}"
+        for gap in worst
+    )
     return f" Largest gaps: {listed}." * bool(worst)
 
 

@@ -67,9 +67,9 @@ def fits_behind(views: Sequence[StudyView], fits: pd.DataFrame) -> pd.DataFrame:
 
 def what_ran(views: Sequence[StudyView], fits: pd.DataFrame) -> list[Finding]:
     records = [view.record for view in views]
-    judged = [record for record in records if not record.measure] or records  # Timings use made-up data.
-    datasets = {name for record in judged for name in record.datasets}
-    methods = {cell.method for record in records for cell in record.cells}
+    scored = fits[fits["measure"].isna()]  # Timings and case studies may use made-up data.
+    datasets = set((scored if len(scored) else fits)["dataset"])
+    methods = set(fits["method"])
     seeds = some(str(seed) for record in records for seed in record.seeds)
     precisions = some(sorted(fits["precision"].dropna().unique()))
     text = (

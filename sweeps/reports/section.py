@@ -69,11 +69,10 @@ def _accuracy_figures(view: StudyView) -> Iterator[Picture]:
     if first.train_contamination is not None:
         yield from sweep_figures.contamination_figures(view.narrowed("contamination"))
         return
+    only_a_grid = len(view.columns) == 1 and len(first.searched) == 2
     if axis := sweep_figures.numeric_axis(along := view.narrowed("axis")):
         yield sweep_figures.axis_figure(along, axis)
-    elif len(view.columns) <= statistics.MOST_COLUMNS and not (
-        len(view.columns) == 1 and len(first.searched) == 2
-    ):
+    elif len(view.columns) <= statistics.MOST_COLUMNS and len(view.dataset_means) and not only_a_grid:
         yield comparison_figures.columns_figure(view.narrowed("columns"))
     wanted = "losses" in view.block.figures or not any(
         cell.axes or cell.anomaly_type for cell in view.record.cells

@@ -54,7 +54,7 @@ def test_the_first_screen_gives_the_answer(page):
         "on 23 datasets",
         "359 of 360 cells",
         "4 failed",
-        "mcm ranks first",
+        "mcm has the best average rank",
         "significant",
         "Largest gaps",
     ):

@@ -183,6 +183,12 @@ def test_figures_draw_the_tables_numbers_and_name_their_axes(store):
         ("k", [[1, 0.2], [2, 0.3], [4, 0.5]]),
         ("Anomalies in training (%)", [[0, 0.5], [5, 0.45]]),
     ]
+    store.figures.clear()
+    store.run("words", {("a", kind, along(axes={"kind": kind})): [[0.5]] for kind in ("p", "q")})
+    store.run("empty", {("b", "x", along(train_contamination=0)): [["failed"]]})
+    store.report()
+    words, empty = (figure.axes[0] for figure in store.figures)
+    assert (words.get_ylabel(), empty.texts[0].get_text()) == ("kind", "No complete result")
     assert "So 0% differs" in store.text("index.html")
 
 

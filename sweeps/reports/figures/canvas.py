@@ -111,6 +111,9 @@ class Canvas:
         axes.set_yticks(range(len(names)), list(map(self.name, names)))
         axes.set_ylim(len(names) - 0.5, -0.5)
         axes.grid(axis="y", color="#eeeeee")
+        varied = {tuple(cell.axes) for cell in self._view.record.cells}
+        if len(varied) == 1 and axes is self.axes[0]:
+            axes.set_ylabel(", ".join(map(self.parameter, *varied)))  # Bare values need their parameter.
 
     def legend(self, entries: dict[str, Any]) -> None:
         """Above the panels, in as many columns as fit."""

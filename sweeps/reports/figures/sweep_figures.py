@@ -47,6 +47,9 @@ def _draw_means(canvas: Canvas, axes: Axes, matrix: Matrix) -> dict[str, Any]:
 
 
 def _set_ticks(axes: Axes, x: list[float]) -> None:
+    if not any(np.isfinite(line.get_ydata()).any() for line in axes.get_lines()):
+        axes.text(0.5, 0.5, "No complete result", ha="center", transform=axes.transAxes)
+        axes.set_yticks([])
     ticks = x[:: -(-len(x) // _MOST_TICKS)]
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()

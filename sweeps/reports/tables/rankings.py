@@ -113,12 +113,12 @@ def winner(view: StudyView, pairs: list[Pair]) -> str:
     field = f"of {len(ranks)} on {counted(len(means), 'dataset')}"
     leaders = ranks.index[ranks == ranks.min()]
     if len(leaders) > 1:
-        return f"{some(map(view.label, leaders), 4)} tie for the first rank {field}."
+        return f"{some(map(view.label, leaders), 4)} share the best average rank {field}."
     own = [pair for pair in pairs if pair.first == leaders[0]]
     first, second = view.label(own[0].first), view.label(own[0].second)
     averages = means[[own[0].first, own[0].second]].mean().tolist()
     text = (
-        f"{first} ranks first {field}, then {second} "
+        f"{first} has the best average rank {field}, then {second} "
         f"(mean {METRICS[view.main_metric]} {averages[0]:.3f} and {averages[1]:.3f})."
     )
     if len(means) < FEWEST_DATASETS:

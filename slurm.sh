@@ -25,7 +25,7 @@ start_node() {
     ((SLURM_PROCID == 0)) || { await_head && role=(--address="$HEAD"); }
     mkdir -m 700 "$RAY_TMPDIR" || exit
     trap 'rm -rf "$RAY_TMPDIR"' EXIT
-    trap : TERM  # Ray gets it too, and ends first.
+    trap 'exit 0' TERM  # Ray gets it too, and ends first.
     # Ray would count the machine's cores, not the job's. Port 0 is any free one.
     ray start --block "${role[@]}" --num-cpus="$SLURM_CPUS_ON_NODE" \
         --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0 >/dev/null

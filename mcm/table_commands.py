@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -12,6 +13,7 @@ from mcm.detectors.base import CONTAMINATION, Detector
 from mcm.detectors.checking import check_rows
 from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.errors import InputError
+from mcm.tables.columns import Column
 from mcm.tables.encoding import TableEncoder
 from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import (
@@ -74,36 +76,49 @@ def fit_file(
     kinds = infer_kinds(cells, options)
     notation = find_notation(cells, kinds, options)
     model.fit(parse_table(cells, kinds, options, notation), max_scored=_MOST_SCORED_IN_FIT)
-    encoder = _encoder_of(model)
+    encoder = model.encoder_
+    assert encoder is not None  # A file's columns have names.
     encoder.notation = notation
     model.extras_["id_column"] = table.id_column
     return table.noted(encoder, notation), len(cells)
 
 
-def _encoder_of(model: Detector) -> TableEncoder:
-    if model.encoder_ is None:
+def _by_position(model: Detector, cells: pd.DataFrame, options: TableOptions) -> TableEncoder:
+    """A model that was fitted on an array knows no names, and takes the columns of numbers as they come."""
+    names = [name for name, kind in infer_kinds(cells, options).items() if kind == "number"]
+    if len(names) != model.n_features_in_:
         raise InputError(
-            "This model was fitted on an array, so it knows no column names. Fit it on a DataFrame or a file."
+            f"This model was fitted on an array of {model.n_features_in_} columns without names, but the "
+            f"table has {len(names)} columns of numbers. Give it those columns, in order, and name an "
+            "identifier in --id."
         )
-    return model.encoder_
+    return TableEncoder(
+        [Column(name, "number", parts=["value"], fill=[np.nan]) for name in names], Notation()
+    )
 
 
 def score_file(
     model: Detector, path: Path, options: TableOptions, *, id_column: str | None, explain: int
 ) -> Iterator[pd.DataFrame]:
     """One output row per row of the file, in order, a chunk at a time."""
-    encoder = _encoder_of(model)
     id_column = id_column or model.extras_.get("id_column")
+    chunks = read_chunks(path, options)
+    first = next(chunks)
+    encoder = model.encoder_ or _by_position(model, _Table.of(first, id_column, None).cells, options)
     notation = encoder.notation
-    for position, chunk in enumerate(read_chunks(path, options)):
+    for position, chunk in enumerate(chain([first], chunks)):
         # The first chunk binds the others, so that one file is never read in two ways.
         notation = find_notation(chunk, encoder.kinds, options, notation, binding=position > 0)
         rows, names = parse_table(chunk, encoder.kinds, options, notation), _row_names(chunk, id_column)
+        if model.encoder_ is None and (is_blank := rows.isna().any(axis=1)).any():
+            raise InputError(
+                f"Row {is_blank.idxmax()} has a blank, which a model of an array cannot score. Fill it."
+            )
         size = explained_rows(encoder) if explain else len(rows)
         for start in range(0, len(rows), size):
             block = rows.iloc[start : start + size]
             reasons = Reasons.find(model.ensemble_, encoder, block) if explain else None
-            scores = model.decision_function(block) if reasons is None else reasons.scores
+            scores = model.ensemble_.score(encoder.transform(block)) if reasons is None else reasons.scores
             result = _result(names[block.index], scores, scores > model.threshold_)
             yield result if reasons is None else result.assign(**reasons.as_columns(explain))
 

@@ -113,7 +113,7 @@ class Column:
         if "sine" in part:
             text += (EPOCH + turn("") * _DAY).dt.round("s").dt.strftime(" %H:%M")
         if "gap" in part:
-            text += part["gap"].map(lambda days: f" ({_span_in_words(days)} after {self.since})")
+            text += part["gap"].map(lambda days: f"{_span_in_words(days)} after {self.since}")
         if self.years:
             era = self.parts.index("era")
             usual = "a time" if self.years == [EPOCH.year] * 2 else f"a date near {self.years[1]}"

@@ -64,7 +64,7 @@ def _without_row(table: pd.DataFrame, position: int, reason: str, path: Path) ->
 
 def _holds_units(row: pd.Series) -> bool:
     cells = row.dropna().astype("str")
-    is_unit = cells.str.fullmatch(r"\[.*\]|\(\D.*\)|%|°.|[$€£]") | cells.isin(KNOWN_UNITS)
+    is_unit = cells.str.fullmatch(r"\[.*\]|\(\D.*\)|°.|[-%$€£]") | cells.isin(KNOWN_UNITS)
     return bool(is_unit.mean() > 0.5 and not looks_numeric(cells).any())
 
 
@@ -76,7 +76,7 @@ def _footer_reason(above: pd.DataFrame, row: pd.Series) -> str | None:
         return "is a footnote"
     is_marked = any(_SUMMARY.search(name_key(word)) for word in words)
     has_new_blank = bool((row.isna() & above.notna().all()).any())
-    if not (is_marked or has_new_blank or words) or not is_number.any():
+    if not is_number.any():
         return None
     # A total may follow a row of means, or the reverse.
     is_summary = above.tail(2).map(lambda cell: bool(_SUMMARY.search(name_key(cell)))).any(axis=1)
@@ -92,7 +92,7 @@ def _footer_reason(above: pd.DataFrame, row: pd.Series) -> str | None:
 def _summarises(cell: str, column: pd.Series) -> tuple[bool, bool]:
     """Whether the cell is the column's sum, and whether it is its mean, under either decimal mark."""
     is_sum = is_mean = False
-    for mark in ".,":
+    for mark in ".," if column.str.contains(",", regex=False).any() else ".":
         value, numbers = to_numbers(pd.Series([cell]), mark).item(), to_numbers(column, mark)
         # Under a column of zeros, or of zeros and a one, any record would pass for the sum.
         is_sum |= bool(

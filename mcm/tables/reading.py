@@ -66,8 +66,8 @@ def _workbook(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
     try:
         with pd.ExcelFile(path, engine="calamine") as workbook:
             name = _sheet_name(workbook, options.sheet, path)
-            sheet = workbook.parse(
-                name, header=None, dtype=object, na_filter=False, skiprows=options.skip_rows
+            sheet = pd.read_excel(
+                workbook, name, header=None, dtype=object, na_filter=False, skiprows=options.skip_rows
             )
     except InputError:
         raise

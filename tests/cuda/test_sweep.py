@@ -50,7 +50,7 @@ def test_tuning_on_the_gpu_through_ray_gives_the_table_of_the_cpu(start_mcm):
 def test_every_gpu_method_trains_and_scores_on_the_device():
     names = [name for name, method in built_in_methods().items() if method.uses_gpu]
     study = write("gpu.yaml", f"datasets: [wine]\nseeds: [0]\nmethods: [{', '.join(names)}]")
-    overrides = {"epochs": 2, "mcm-auto.budget": 0.005, "dte-c.max_steps": 2, "icl.n_models": 1}
+    overrides = {"epochs": 2, "dte-c.max_steps": 2, "icl.n_models": 1}
     assert set(assert_trained_on_the_gpu(study, overrides).method) == set(names)
 
 

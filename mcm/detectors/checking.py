@@ -12,8 +12,6 @@ from mcm.tables.encoding import TableEncoder
 
 _MOST_WILD_SHARE, _MOST_WRONG_SIGN_SHARE = 0.05, 0.01
 _FEWEST_VALUES = 5
-# What a wild or unreadable cell adds to its row's score, in units of the scores' 99th percentile
-_FAULT_WEIGHT = 5
 
 
 def wild_cells(values: np.ndarray) -> np.ndarray:
@@ -78,6 +76,7 @@ def check_rows(
         *(np.concatenate([getattr(each, field.name) for each in found])[order] for field in fields(Reasons))
     )
     is_faulty = is_wild | is_unreadable
-    reasons.contributions += _FAULT_WEIGHT * (np.quantile(reasons.scores[trusted], 0.99) or 1) * is_faulty
+    # A plain fault outranks any row that is merely unusual.
+    reasons.contributions += reasons.scores[~is_faulty.any(axis=1)].max(initial=1) * is_faulty
     reasons.differs |= is_faulty
     return reasons

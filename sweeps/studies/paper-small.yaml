@@ -12,7 +12,7 @@ include:
   - batch-size
   - diversity-loss
   - structure
-  - {study: contamination, datasets: [breastw, wbc]}
+  - {study: contamination, datasets: [breastw]}
   # These two keep the paper's own datasets, whose tuning alone would take many hours.
   - {study: anomaly-types, datasets: [shuttle], published_settings: true, set: {icl.max_train_rows: 500}}
   - {study: interpretability, datasets: [breastw, thyroid], published_settings: true}

@@ -15,6 +15,7 @@ from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
 from sweeps.methods.single import Fitted, lowered
 
+_AUTHORS_EPOCHS = 2_000
 _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 
 
@@ -101,17 +102,14 @@ class Icl(DeepMethod):
         "max_models": count(2, 1_000),  # Where n_models is 0. Two is the authors' own fast option.
         "lr": positive(1e-3),
         "batch_size": count(0, low=0),
-        "epochs": count(2_000),
+        "epochs": count(400),  # By then a small table has been learnt by heart.
         "max_steps": count(2_000, 10**9),
     }
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         n_positions = shape.features - window_length(params, shape.features) + 1
         batch_rows = min(shape.train_rows, _batch_size(params, n_positions))
-        # The loss usually reaches its threshold well before the last epoch.
-        steps = min(
-            params["max_steps"], min(params["epochs"], 500) * math.ceil(shape.train_rows / batch_rows)
-        )
+        steps = min(params["max_steps"], params["epochs"] * math.ceil(shape.train_rows / batch_rows))
         per_row = 2 * n_positions * params["units"] * (min(shape.features, 150) + 7 * params["units"])
         n_models = _n_models(params, shape.train_rows, shape.features)
         return Cost(n_models * per_row * (3 * steps * batch_rows + shape.scored_rows), 2 * n_models * steps)
@@ -139,6 +137,9 @@ class Icl(DeepMethod):
                 if not steps_left or train_epoch(batches[:steps_left], network.loss, optimizer) < good_enough:
                     break
                 steps_left = max(0, steps_left - len(batches))
+            else:
+                if params["epochs"] < _AUTHORS_EPOCHS:
+                    notes.append(f"capped at {params['epochs']:,} epochs (epochs)")
             networks.append(network.eval())
 
         def score(block: Tensor) -> Tensor:

@@ -29,7 +29,15 @@ UNAVAILABLE = {"census", "fraud"}
 RUNS = [
     Request(["published"], seeds=[42], skip_missing=True),
     Request(["paper-small"]),
-    Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
+    Request(["leaderboard"], datasets=["wine"], seeds=[42]),
+]
+# These fill in the claims' untuned column. Their fits are shipped, and their records are not.
+UNTUNED = [
+    f"mcm run {studies} --seeds 42 --set lr=0.001 --set diversity_weight=20 -m mcm"
+    for studies in (
+        "ablation masking -d breastw -d glass -d ionosphere -d pima -d wbc -d wine",
+        "contamination -d breastw",
+    )
 ]
 
 
@@ -82,4 +90,5 @@ if __name__ == "__main__":
     if action == "ship":
         ship(Store(out))
     else:
-        print(*(f"{command(request)} --out {shlex.quote(out)}" for request in RUNS), sep="\n")
+        for line in [*map(command, RUNS), *UNTUNED]:
+            print(f"{line} --out {shlex.quote(out)}")

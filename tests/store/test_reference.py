@@ -1,0 +1,67 @@
+"""The shipped fits."""
+
+import json
+from pathlib import Path
+
+import pytest
+import reference
+import reference_page
+from helpers import run_inline, write
+
+import sweeps
+from mcm import InputError
+from sweeps.execution import preparation
+from sweeps.store.reference import FOLDER, copy_reference
+from sweeps.store.store import Store
+
+
+def test_no_shipped_key_is_stale():
+    """If this fails, ship the fits again as benchmarks/reference.py says."""
+    shipped = Store(FOLDER).read()
+    planned = [study for run in reference.planned_runs(shipped.fits) for study in run.studies]
+    recorded = [study for run in shipped.runs for study in run.studies]
+    assert [(study.name, study.cells) for study in planned] == [
+        (study.name, study.cells) for study in recorded
+    ]
+    assert [study.definition for study in planned] == [study.definition for study in recorded]
+    stored = set(shipped.fits["key"])
+    assert not [study.name for study in planned if study.waiting or not study.keys() <= stored]
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 2_000_000
+
+
+def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
+    assert mcm("reference").status == 0
+    assert len(list(Path("results/report/tables").glob("table-??.csv"))) == 18
+    assert mcm("status results").status == 0
+    assert reference_page.page(Path("results")) == (reference_page.DOCS / "reproduction.md").read_text(
+        "utf-8"
+    )
+    with pytest.raises(InputError, match="shipped"):
+        sweeps.load_scores("results", sweeps.load("results").dropna(subset="auc_pr")["key"].iloc[0])
+
+
+def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(monkeypatch):
+    monkeypatch.setattr(preparation, "resolve_precision", lambda name, device: "fp32")
+    monkeypatch.setattr("sweeps.api.running.write_report", lambda store, contents: [])
+    copy_reference(Store("results"))
+    write("d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
+    fits = run_inline("benchmark", datasets="wine", seeds=42, methods=["all", "d.py:D"])
+    assert fits["method"].nunique() == 12
+    assert fits.loc[~fits["shipped"], "method"].tolist() == ["d.py:D"]
+
+
+@pytest.mark.parametrize(("method", "dataset"), [("mcm", "wine"), ("lof", "wbc"), ("neutralad", "wine")])
+def test_a_shipped_fit_comes_out_again_from_its_stored_parameters(method, dataset):
+    fits = sweeps.load(FOLDER).query("method == @method and dataset == @dataset and protocol == 'released'")
+    # High learning rates are chaotic, so another processor's rounding would move them.
+    fits = fits.query("contamination_reserve == 0 and not (lr > 0.001 or epochs > 200 or batch_size < 512)")
+    shipped = fits.sort_values("key").iloc[0]
+    study = {
+        "datasets": dataset,
+        "seeds": 42,
+        "protocol": "released",
+        "methods": {method: {"params": json.loads(shipped["params"])}},
+    }
+    again = run_inline(write("s.yaml", json.dumps(study))).iloc[0]
+    assert again["key"] == shipped["key"]
+    assert again["auc_pr"] == pytest.approx(shipped["auc_pr"], abs=0.02)

@@ -45,7 +45,8 @@ def start(folder: Path) -> None:
         min(_run(folder, {"a": {}}, "--executor", kind) for _ in range(3)) for kind in ("ray", "inline")
     )
     print(
-        f"first fit after {on_ray[0]:.1f} s on Ray, {inline[0]:.1f} s inline; Ray adds {on_ray[2] - inline[2]:.1f} s in all"
+        f"first fit after {on_ray[0]:.1f} s on Ray, {inline[0]:.1f} s inline; "
+        f"Ray adds {on_ray[2] - inline[2]:.1f} s in all"
     )
 
 

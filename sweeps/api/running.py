@@ -147,7 +147,7 @@ def refit(
 
 
 def reference(out: PathText = "results") -> str:
-    """`mcm reference`: copy the shipped fits into a store and build its report. Returns the page's address."""
+    """`mcm reference`: copy the shipped fits into a store and build its report. Returns its address."""
     store = Store(out)
     refuse_foreign_files(store, [study for run in Store(FOLDER).read().runs for study in run.studies])
     copy_reference(store)

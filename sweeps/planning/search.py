@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Generator
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple, Self
 
 from sweeps.fits import Params, canonical_json
@@ -12,6 +12,8 @@ from sweeps.studies.schema import Range, Study
 Space = dict[str, Range | list[Any]]
 
 _MOST_DRAWS_PER_SETTING = 200
+# Shares of the settings and of the epochs. The last cut is mild, as late epochs still change the order.
+_LADDER = ((1, 1 / 9), (1 / 3, 1 / 3), (2 / 9, 1))
 
 
 class Sampling(NamedTuple):
@@ -32,10 +34,12 @@ class Sampling(NamedTuple):
 
 
 def rungs(n_settings: int, epochs: int) -> list[tuple[int, int]]:
-    """Successive halving's settings and epochs per rung. The best third goes on, for thrice the epochs."""
-    lengths = sorted({max(1, round(epochs / 3**below)) for below in range(3)})
-    ladder = [(max(1, round(n_settings / 3**rung)), reached) for rung, reached in enumerate(lengths)]
-    return [(n, reached) for n, reached in ladder if n > 1 or reached == epochs]
+    """Successive halving's settings and epochs on each rung."""
+    counts = {}
+    for kept, trained in reversed(_LADDER):  # Where rungs round to one length, the lower one stands.
+        counts[max(1, round(trained * epochs))] = max(1, round(kept * n_settings))
+    ladder = [(count, length) for length, count in sorted(counts.items())]
+    return [rung for rung, above in pairwise(ladder) if rung[0] > above[0]] + ladder[-1:]
 
 
 def _n_values(values: Range | list[Any]) -> float:

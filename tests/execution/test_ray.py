@@ -266,9 +266,11 @@ from ray import tune
 
 class Seen(tune.Callback):
     def on_trial_complete(self, iteration, trials, trial, **info):
-        print(json.dumps([str(trial), trial.last_result["auc_pr"], "update" in trial.last_result]), file=open("seen", "a"))
+        result = trial.last_result
+        print(json.dumps([str(trial), result["auc_pr"], "update" in result]), file=open("seen", "a"))
 
-sweeps.run(*{studies}, set={settings}, device="cpu", workers=2, callbacks=[Seen(), tune.logger.JsonLoggerCallback()])
+callbacks = [Seen(), tune.logger.JsonLoggerCallback()]
+sweeps.run(*{studies}, set={settings}, device="cpu", workers=2, callbacks=callbacks)
 """
 
 
@@ -277,7 +279,8 @@ def test_sweeps_run_on_ray_gives_the_inline_store_for_every_sampler_and_calls_ca
     studies = [
         write(
             f"{sampler}.yaml",
-            f"datasets: wbc\nseeds: {seed}\nsampler: {sampler}\nbudget: 6\nround_size: 3\nmethods: {{mcm: {search}}}",
+            f"datasets: wbc\nseeds: {seed}\nsampler: {sampler}\nbudget: 6\nround_size: 3\n"
+            f"methods: {{mcm: {search}}}",
         )
         for seed, sampler in enumerate(["grid", "random", "optuna", "halving"])
     ]
@@ -315,8 +318,8 @@ class OnGpu(OnCpu):
         time.sleep(1.5)
 """)  # fmt: skip
     values = ",".join(map(str, range(40)))
-    line = f"run quickstart -d wine -m d.py:OnCpu -m d.py:OnGpu --set OnGpu.n={values} --address {cluster.address}"
-    process = start_mcm(line, **cluster.environment)
+    line = f"run quickstart -d wine -m d.py:OnCpu -m d.py:OnGpu --set OnGpu.n={values}"
+    process = start_mcm(f"{line} --address {cluster.address}", **cluster.environment)
     output = process.communicate(timeout=400)[0]
     assert process.returncode == 0, output
     assert sweeps.load("results").value_counts(["status", "device"]).to_dict() == {

@@ -150,7 +150,8 @@ def test_the_sign_follows_scikit_learns_tags(name):
 
 def test_a_study_can_state_the_sign_and_test_labels_never_do():
     write("s.py", SIGNS)
-    study = "datasets: wbc\nseeds: 0\nmethods:\n  s.py:Wrapper:\n  said: {method: 's.py:Wrapper', higher_is: normal}"
+    study = "datasets: wbc\nseeds: 0\nmethods:\n  s.py:Wrapper:\n"
+    study += "  said: {method: 's.py:Wrapper', higher_is: normal}"
     low, high = sorted(run_inline(write("s.yaml", study))["auc_roc"])
     assert (low < 0.1, low + high) == (True, pytest.approx(1))
 

@@ -246,7 +246,7 @@ def by_lr(fit):
 
 
 @pytest.mark.parametrize("select", ["test", "label-free"])
-def test_halving_keeps_the_best_third_on_a_third_of_the_epochs(select):
+def test_halving_keeps_the_best_settings_of_each_rung(select):
     study = write("s.yaml", f"""
 sampler: halving
 select: {select}
@@ -258,10 +258,10 @@ methods:
     assert [(len(fits), {fit.params["epochs"] for fit in fits}) for fits in rounds] == [
         (72, {22}),
         (24, {67}),
-        (8, {200}),
+        (16, {200}),
     ]
-    last = {(fit.split.seed, fit.params["lr"]) for fit in rounds[-1]}
-    assert last == ({(0, 0.01), (2, 1e-4)} if select == "label-free" else {(0, 1e-4), (2, 1e-4)})
+    best = {0: 0.01, 2: 1e-4} if select == "label-free" else {0: 1e-4, 2: 1e-4}
+    assert sum(fit.params["lr"] == best[fit.split.seed] for fit in rounds[-1]) == 12  # With each λ
     (record,) = planner.plan.studies
     assert record.keys() == planner.plan.fits.keys()
     assert (record.cells[0].tried, record.waiting) == (36, 0)
@@ -307,7 +307,8 @@ def test_a_tuned_start_finds_its_search_in_the_entry_or_in_another_study():
     write("vary.yaml", "methods: {knn: {start: tuned, axes: {scaling: [none, minmax]}}}")
     write(
         "own.yaml",
-        "methods: {knn: {start: tuned, search: {n_neighbors: [2, 4], scaling: [none]}, variant: {scaling: minmax}}}",
+        "methods: {knn: {start: tuned, search: {n_neighbors: [2, 4], scaling: [none]}, "
+        "variant: {scaling: minmax}}}",
     )
     most = lambda fit: fit.params["n_neighbors"] / 10  # noqa: E731
     assert {p["n_neighbors"] for p in columns_of(planner_for("tune.yaml", "vary.yaml"), most).values()} == {7}

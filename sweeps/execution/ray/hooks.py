@@ -138,7 +138,8 @@ class Collector(_Unpickled, tune.Callback):
             wanted = sorted({"CPU" if slot.device == "cpu" else "GPU" for slot in working.values()})
             self.fault = InputError(
                 f"Ray supplied no {' or '.join(wanted) or 'worker'} in {self._wait_seconds:g} s. "
-                "Finished fits are stored. Add workers, check the cloud quota, raise --wait, or use --device cpu."
+                "Finished fits are stored. Add workers, check the cloud quota, raise --wait, "
+                "or use --device cpu."
             )
         if self.fault is not None:
             raise self.fault

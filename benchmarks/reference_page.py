@@ -37,7 +37,6 @@ def page(out: Path) -> str:
             .to_dict("records"),
             leaderboard=table("leaderboard-auc-pr")["Dataset"].tolist()[:-2],
             n_fits=len(fits),
-            hours=fits["fit_seconds"].sum() / 3_600,
             hardware=" and ".join(sorted(set(fits["device_name"].dropna()))),
             close=CLOSE,
             number=lambda value: "–" if pd.isna(value) else f"{value:.3f}",

@@ -8,16 +8,19 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, run_inline, write
+from helpers import TINY, TINY_FLAGS, run_inline, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sweeps
 from mcm.training.trainer import Trainer
 from sweeps.data.sources import catalogue
+from sweeps.execution import preparation
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.metrics import metrics
+from sweeps.execution.ray.cluster import Cluster
 from sweeps.execution.updates import Update
+from sweeps.methods.mcm import latency
 from sweeps.methods.registry import built_in_methods
 from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
@@ -191,3 +194,23 @@ def test_a_closed_pipe_ends_a_command_quietly():
     environment = os.environ | {"PYTHONUNBUFFERED": ""}
     assert subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE, env=environment).stderr == b""
     os.close(write_end)
+
+
+def test_a_timing_that_lacked_memory_is_made_once_there_is_enough(mcm, monkeypatch):
+    study = write("s.yaml", "measure: latency\nseeds: 0\ndatasets: random-10\nmethods: [mcm]")
+    line = f"run {study} --executor inline {TINY_FLAGS}"
+    with monkeypatch.context() as patch:
+        patch.setattr(latency, "free_bytes", lambda device: 1)
+        mcm(line)
+        assert sweeps.load("results")["status"].item() == "skipped"
+        assert "Trained 0 fits" in mcm(line).out
+    mcm(line)
+    assert sweeps.load("results")["status"].item() == "ok"
+
+
+@pytest.mark.parametrize(("worker", "device"), [({"GPU": 1}, "cuda"), ({"CPU": 8}, "cpu")])
+def test_with_ray_connected_auto_goes_by_the_cluster_and_not_by_the_driver(monkeypatch, worker, device):
+    monkeypatch.setattr(preparation, "is_connected", lambda: True)
+    monkeypatch.setattr(Cluster, "now", lambda: Cluster([{"CPU": 1}, worker]))
+    hardware = preparation.Preparation(Request(["quickstart"]), print).hardware()
+    assert (hardware.device, hardware.precision) == (device, {"cuda": "bf16", "cpu": "fp32"}[device])

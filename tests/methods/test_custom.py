@@ -209,7 +209,7 @@ def test_a_first_calls_cost_is_not_charged_and_a_dry_run_goes_by_stored_times(mc
     assert re.search(r"d.py:D +1 +unknown", mcm(f"{line} 0 --dry-run").out)
     mcm(f"{line} 0")
     assert sweeps.load("results")["fit_seconds"].item() < 1
-    assert re.search(r"d.py:D +2 +[\d.]+ s", mcm(f"{line} 0,1,2 --dry-run").out)
+    assert re.search(r"d.py:D +2 +[\d.]+ m?s", mcm(f"{line} 0,1,2 --dry-run").out)
 
 
 def test_a_clamped_value_is_noted():

@@ -8,7 +8,6 @@ import pandas as pd
 from mcm.detectors.probe import probe_rows
 from mcm.tables.encoding import TableEncoder
 from sweeps.data.sources import Dataset
-from sweeps.data.synthetic import synthesise
 from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SkipError, SplitSpec
 
 MOST_VALIDATION_ANOMALIES = 5
@@ -39,6 +38,8 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
         features = encoder.transform(features)
     labels = dataset.labels
     if spec.anomaly_type is not None:
+        from sweeps.data.synthetic import synthesise  # Slow to import, and every worker imports this module
+
         synthetic = synthesise(
             features[ids["train"][labels[ids["train"]] == 0]], spec.anomaly_type, spec.seed
         )

@@ -8,7 +8,7 @@ from jinja2 import Template
 from matplotlib.figure import Figure
 
 import sweeps
-from sweeps.reports.figures.canvas import COLOURS, house_style
+from sweeps.store.store import Store
 
 DOCS = Path(__file__).parents[1] / "docs"
 CLOSE = 0.02
@@ -31,12 +31,17 @@ def page(out: Path) -> str:
             cells=mcm_cells(out, "published"),
             tuned=mcm_cells(out, "benchmark"),
             claims=table("claims").to_dict("records"),
-            ranking=table("benchmark-ranking").to_dict("records"),
             selection=table("leaderboard-selection")
             .sort_values("Label-free", ascending=False)
             .to_dict("records"),
             leaderboard=table("leaderboard-auc-pr")["Dataset"].tolist()[:-2],
             n_fits=len(fits),
+            unfinished=[
+                study.name
+                for run in Store(out).read().runs
+                for study in run.studies
+                if study.waiting or not study.keys() <= set(fits["key"])
+            ],
             hardware=" and ".join(sorted(set(fits["device_name"].dropna()))),
             close=CLOSE,
             number=lambda value: "–" if pd.isna(value) else f"{value:.3f}",
@@ -54,15 +59,15 @@ def figure(out: Path) -> Figure:
     axes.plot(
         cells["Published"], names, "o", color="black", fillstyle="none", markersize=8, label="MCM, published"
     )
-    axes.plot(cells["Ours"], names, "o", color=COLOURS[0], markersize=5, label="MCM, rerun")
-    axes.plot(cells["Control"], names, "x", color=COLOURS[1], label="A row's length, no training")
+    axes.plot(cells["Ours"], names, "o", color="#0072B2", markersize=5, label="MCM, rerun")
+    axes.plot(cells["Control"], names, "x", color="#D55E00", label="A row's length, no training")
     drawing.legend(loc="outside upper center", ncols=3)
     drawing.supxlabel("Seed 42. Settings chosen on test labels. ‡ The fit did not learn.", fontsize=8)
     return drawing
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, house_style():
+    with tempfile.TemporaryDirectory() as folder:
         sweeps.reference(folder)
         (DOCS / "reproduction.md").write_text(page(Path(folder)), "utf-8")
         figure(Path(folder)).savefig(DOCS / "reproduction.png", dpi=130)

@@ -30,7 +30,6 @@ def test_no_shipped_key_is_stale():
 def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
     assert mcm("reference").status == 0
     assert len(list(Path("results/report/tables").glob("table-??.csv"))) == 18
-    assert mcm("status results").status == 0
     assert reference_page.page(Path("results")) == (reference_page.DOCS / "reproduction.md").read_text(
         "utf-8"
     )

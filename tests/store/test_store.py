@@ -15,15 +15,16 @@ from hypothesis import strategies as st
 import sweeps
 
 RUN = "run benchmark -m lof -m ecod -d wine --seeds 0 --executor inline"
-# What wrote tests/fixtures/store-1. Never regenerate it: add a store-2 beside it.
-FORMAT_1_RUN = (
+# What wrote tests/fixtures/store-1 and store-2. Never regenerate them: add the next format's beside them.
+FIXTURE_RUN = (
     "run quickstart interpretability -d wine --seeds 0 --protocol fair --executor inline --set epochs=2 "
     "--set hidden=16 --set latent=8 --set lr=0.001,0.01 --set diversity_weight=5 --set precision=fp32"
 )
 
 
-def test_a_store_of_format_1_opens_whole_and_resumes(mcm):
-    shutil.copytree(FIXTURES / "store-1", "results")
+@pytest.mark.parametrize("fixture", ["store-1", "store-2"])
+def test_a_store_of_each_format_opens_whole_and_resumes(mcm, fixture):
+    shutil.copytree(FIXTURES / fixture, "results")
     fits = sweeps.load("results")
     assert fits["status"].tolist() == ["ok"] * 6
     assert all(sweeps.load_scores("results", key)["score"].gt(0).all() for key in fits["key"])
@@ -37,7 +38,7 @@ def test_a_store_of_format_1_opens_whole_and_resumes(mcm):
         searched.loc[searched["probe_auc"].idxmax(), "auc_pr"]
     )
     assert Path("results/report/figures/figure-10.png").exists()
-    assert "Trained 0 fits" in mcm(FORMAT_1_RUN).out
+    assert "Trained 0 fits" in mcm(FIXTURE_RUN).out
 
 
 @pytest.mark.parametrize("folder", ["runs", "fits"])

@@ -9,7 +9,7 @@ import pandas as pd
 from mcm.errors import InputError
 from sweeps.reports.comparing import Comparison, previous_version
 from sweeps.reports.selected import selected_fits, study_view
-from sweeps.reports.status import damage_note
+from sweeps.reports.status import damage_notes
 from sweeps.reports.stored import StoredFits
 from sweeps.store.store import Contents, Store
 
@@ -88,13 +88,9 @@ def report(out: PathText, *, run: str | None = None, metrics: str | Sequence[str
     return store.location.describe("report/index.html")
 
 
-def damage_notes(store: Store, contents: Contents) -> list[str]:
-    return [damage_note(name, store.location.describe("")) for name in contents.damaged]
-
-
 def _read(store: Store) -> Contents:
     contents = store.read()
-    for note in damage_notes(store, contents):
+    for note in damage_notes(contents.damaged, store.location.describe("")):
         warnings.warn(note, stacklevel=3)
     return contents
 

@@ -19,13 +19,13 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the tables, figures and page from stored results."""
-    from sweeps.api.reading import damage_notes
     from sweeps.reports.build import write_report
+    from sweeps.reports.status import damage_notes
     from sweeps.store.store import Store
 
     store = Store(out)
     contents = store.read()
-    for note in damage_notes(store, contents):
+    for note in damage_notes(contents.damaged, store.location.describe("")):
         print(note, file=sys.stderr)
     for fault in write_report(store, contents, run_id, metrics or ()):
         print(fault, file=sys.stderr)
@@ -41,10 +41,9 @@ def status(
     """Count done, failed and missing fits, also while a run is going."""
     from rich.console import Console
 
-    from sweeps.api.reading import damage_notes
     from sweeps.reports.gathering import gather
     from sweeps.reports.render.terminal import print_table
-    from sweeps.reports.status import status_table, tracebacks
+    from sweeps.reports.status import damage_notes, status_table, tracebacks
     from sweeps.reports.stored import StoredFits
     from sweeps.store.store import Store
 
@@ -53,7 +52,9 @@ def status(
     gathering = gather(contents.runs, StoredFits(contents.fits))
     records = [study.record for study in gathering.studies.values()]
     table, complete = status_table(records, contents.fits)
-    table.notes += damage_notes(store, contents) + gathering.faults + gathering.left_out
+    table.notes += (
+        damage_notes(contents.damaged, store.location.describe("")) + gathering.faults + gathering.left_out
+    )
     print_table(table, Console())
     for text in tracebacks(records, contents.fits) if show_tracebacks else ():
         print(f"\n{text}")

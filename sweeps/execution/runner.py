@@ -17,6 +17,7 @@ from sweeps.execution.versions import versions
 from sweeps.fits import Fit
 from sweeps.planning.planner import Planner
 from sweeps.reports.build import refuse_foreign_files
+from sweeps.reports.status import damage_notes
 from sweeps.store.records import RunRecord, latest_studies
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
@@ -101,11 +102,8 @@ def _load(ready: Preparation, name: str) -> Dataset:
 
 def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
     """Move broken files aside, and write lost splits again. Fits that lost their scores are trained again."""
-    for name in ready.contents.damaged:
-        cure = "It is written again" if name.startswith("splits/") else "Its fits are run again"
-        ready.say(
-            f"{ready.store.location.describe(name)} is damaged or missing. {cure} when a study needs that."
-        )
+    for note in damage_notes(ready.contents.damaged, ready.store.location.describe("")):
+        ready.say(note)
     ready.store.set_aside(ready.contents.damaged)
     for spec in {fit.split.key: fit.split for fit in unsplit}.values():
         from sweeps.data.splits import make_split

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import groupby
 
 import pandas as pd
 
@@ -56,6 +57,15 @@ def tracebacks(studies: Iterable[StudyRecord], fits: pd.DataFrame) -> list[str]:
     ]
 
 
-def damage_note(name: str, root: str = "") -> str:
-    effect = ", so its fits count as missing" * (not name.startswith(("splits/", "runs/")))
-    return f"{root}{name} is damaged or missing{effect}. Run the study again to replace it."
+def damage_notes(damaged: Iterable[str], root: str = "") -> list[str]:
+    """One note per folder, since a deleted folder can stand for thousands of files."""
+    notes = []
+    for folder, group in groupby(sorted(damaged), lambda name: name.partition("/")[0]):
+        first, *others = group
+        more = f", and so {'is' if len(others) == 1 else 'are'} {counted(len(others), 'more file')} there"
+        effect = " The fits concerned count as missing." * (folder not in ("splits", "runs"))
+        notes.append(
+            f"{root}{first} is damaged or missing{more * bool(others)}.{effect} "
+            "A run of the study replaces what is lost."
+        )
+    return notes

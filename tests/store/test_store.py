@@ -98,6 +98,16 @@ def test_a_truncated_or_deleted_file_is_named_and_restored(mcm, folder, n_lost, 
         pd.testing.assert_frame_equal(sweeps.load_scores("results", key), scores)
 
 
+def test_a_deleted_folder_gets_one_warning(mcm):
+    for method in ("lof", "ecod", "norm"):
+        mcm(f"run benchmark -m {method} -d wine --seeds 0 --executor inline")
+    n_parts = len(list(Path("results/scores").iterdir()))
+    shutil.rmtree("results/scores")
+    with pytest.warns(UserWarning, match=f"and so are {n_parts - 1} more files there") as caught:
+        assert sweeps.load("results").empty
+    assert len(caught) == 1
+
+
 def test_an_unreadable_run_record_stops_no_later_report(mcm):
     mcm(RUN)
     (path,) = Path("results/runs").iterdir()

@@ -10,7 +10,7 @@ from sweeps.reports.overview import Finding, fits_behind, provenance_table
 from sweeps.reports.render.formats import to_csv
 from sweeps.reports.render.latex import to_latex
 from sweeps.reports.section import Section
-from sweeps.reports.status import damage_note, status_table
+from sweeps.reports.status import damage_notes, status_table
 from sweeps.reports.table import Table
 from sweeps.reports.view import StudyView
 from sweeps.store.records import RunRecord
@@ -54,7 +54,7 @@ def render_page(
         complete=complete,
         warnings=[
             *gathering.faults,
-            *(damage_note(name) for name in contents.damaged),
+            *damage_notes(contents.damaged),
             *dict.fromkeys(warning for view in views for warning in view.text.below_chance),
         ],
         flattered=[view.record.name for view in views if view.text.used_test_labels],

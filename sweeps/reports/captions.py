@@ -195,6 +195,16 @@ class Captions:
         return [f"Missing datasets, which could not be had: {some(missing)}."] * bool(missing)
 
     @cached_property
+    def _stalled(self) -> str:
+        stalled = [item for item in self.measured if item.warning]
+        return some((f"{self.label(item.cell.column)} on {self.label(item.scene)}" for item in stalled), 4)
+
+    @property
+    def figure_caption(self) -> str:
+        """A figure of accuracy has no ‡, and a fit that did not learn draws a line that looks robust."""
+        return self.caption + f" It includes fits that did not learn: {self._stalled}." * bool(self._stalled)
+
+    @cached_property
     def notes(self) -> list[str]:
         record, notes = self.study.record, self.below_chance + self.missing_datasets
         if self.study.hidden:
@@ -204,11 +214,10 @@ class Captions:
                 f"† marks the incomplete cells ({marked} of {len(record.cells)}). "
                 "A number there covers only the sound fits."
             )
-        if stalled := [item for item in self.measured if item.warning]:
-            where = some((f"{self.label(item.cell.column)} on {self.label(item.row)}" for item in stalled), 4)
+        if self._stalled:
             notes.append(
                 f"‡ marks a chosen fit that did not learn: its loss ended above {1 - LEAST_LOSS_DROP:.0%} "
-                f"of the untrained loss ({where})."
+                f"of the untrained loss ({self._stalled})."
             )
         counts = Counter(map(self.stored.status, record.keys())) + Counter(missing=record.waiting)
         if unsound := [f"{n:,} {status}" for status, n in sorted(counts.items()) if status != "ok"]:

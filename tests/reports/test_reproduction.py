@@ -100,6 +100,13 @@ def test_a_fit_that_did_not_learn_is_no_plain_reproduction(store):
     assert curves == [("--", pytest.approx(1.18 / 1.2)), ("-", pytest.approx(0.5 / 1.2))]
 
 
+def test_figures_of_accuracy_name_the_fits_that_did_not_learn(store):
+    fits = {"mcm": BLEW_UP, "goad": LEARNED}
+    store.run("s", {(name, m): [[{"auc_pr": 0.8, **fit}]] for name in "ab" for m, fit in fits.items()})
+    store.report()
+    assert "It includes fits that did not learn: mcm on a, mcm on b." in store.text("index.html")
+
+
 def test_a_users_own_published_cells_and_claim(store):
     block = "{published: {auc_pr: {x: {a: 0.7}, y: {a: 0.8}}}, claim: {text: X wins, column: x}}"
     store.run("s", {("a", "x"): [[0.5]], ("a", "y"): [[0.4]]}, report=block)

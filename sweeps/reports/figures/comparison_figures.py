@@ -39,7 +39,7 @@ def columns_figure(view: StudyView) -> Picture:
             axes.set(xlabel=label, title=canvas.scope(means.index.tolist()))
 
     caption = "Dots are datasets. Diamonds are their average, with one standard deviation over seeds."
-    return picture(view, "columns", "columns compared", f"{caption} {view.text.caption}", draw)
+    return picture(view, "columns", "columns compared", f"{caption} {view.text.figure_caption}", draw)
 
 
 def _ranked_by(view: StudyView) -> str:
@@ -72,7 +72,7 @@ def critical_difference_figure(view: StudyView, pairs: list[statistics.Pair]) ->
 
     caption = (
         "A bar joins columns that Wilcoxon's test with Holm's correction cannot tell apart at "
-        f"{statistics.SIGNIFICANCE}. {view.text.caption}"
+        f"{statistics.SIGNIFICANCE}. {view.text.figure_caption}"
     )
     return picture(view, "critical-difference", "critical differences", caption, draw, width=6)
 
@@ -86,7 +86,7 @@ def elo_figure(view: StudyView) -> Picture:
         canvas.name_rows(axes, elo.index.tolist())
         axes.set(xlabel="Elo (higher is better)", title=_ranked_by(view))
 
-    caption = f"Lines are 95% bootstrap intervals over datasets. {view.text.caption}"
+    caption = f"Lines are 95% bootstrap intervals over datasets. {view.text.figure_caption}"
     return picture(view, "elo", "Elo ratings", caption, draw, width=6)
 
 
@@ -119,6 +119,6 @@ def time_figure(view: StudyView) -> Picture:
 
     caption = (
         "Seconds are per dataset and seed. Up and to the left is better; the grey line is the best that each "
-        f"time buys. Bars are one standard deviation over seeds. {view.text.caption}"
+        f"time buys. Bars are one standard deviation over seeds. {view.text.figure_caption}"
     )
     return picture(view, "time", "accuracy against time", caption, draw)

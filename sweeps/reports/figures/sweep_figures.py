@@ -100,7 +100,7 @@ def axis_figure(view: StudyView, axis: str) -> Picture:
         canvas.legend(lines)
 
     subject = f"accuracy by {view.label(axis).replace('_', ' ')}"
-    return picture(view, "axis", subject, f"{view.text.caption} {_GAPS}{_cut(n_series)}", draw)
+    return picture(view, "axis", subject, f"{view.text.figure_caption} {_GAPS}{_cut(n_series)}", draw)
 
 
 def _draw_contamination(view: StudyView, scenes: list[str], canvas: Canvas) -> None:
@@ -135,6 +135,6 @@ def contamination_figures(view: StudyView) -> Iterator[Picture]:
     if split:
         rest = [scene for scene in datasets if scene not in first]
         groups.append(("contamination-rest", "contamination, further datasets", rest or first))
-    caption = f"{view.text.caption} {CONTAMINATED_TEST_SET} {_GAPS}{_cut(len(view.columns))}"
+    caption = f"{view.text.figure_caption} {CONTAMINATED_TEST_SET} {_GAPS}{_cut(len(view.columns))}"
     for kind, subject, scenes in groups:
         yield picture(view, kind, subject, caption, partial(_draw_contamination, view, scenes))

@@ -60,7 +60,7 @@ def _standing(view: StudyView, values: pd.DataFrame, leader: str, *, enough: boo
     own, best, rival = means[leader], rivals.max(), rivals.idxmax()
     verdict, side = _OUTCOMES[int(own > best) - int(own < best)]
     text = (
-        f"{verdict if enough else f'{TOO_FEW}, {side}'}: {own:.4f} against {best:.4f} ({view.label(rival)})"
+        f"{verdict if enough else f'{TOO_FEW}, {side}'}: {own:z.4f} against {best:z.4f} ({view.label(rival)})"
     )
     return Standing(verdict if enough else TOO_FEW, text, own, rival, best)
 

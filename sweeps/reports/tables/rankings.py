@@ -110,7 +110,7 @@ def winner(view: StudyView, pairs: list[Pair]) -> str:
     """Who ranks first, and whether that is significant."""
     means = view.dataset_means
     ranks = statistics.average_ranks(means).round(DECIMALS)
-    field = f"of {len(ranks)} on {counted(len(means), 'dataset')}"
+    field = f"among {len(ranks)} methods on {counted(len(means), 'dataset')}"
     leaders = ranks.index[ranks == ranks.min()]
     if len(leaders) > 1:
         return f"{some(map(view.label, leaders), 4)} share the best average rank {field}."

@@ -29,7 +29,7 @@ UNAVAILABLE = {"census", "fraud"}
 RUNS = [
     Request(["published"], seeds=[42], skip_missing=True),
     Request(["paper-small"]),
-    Request(["leaderboard"], datasets=["wine"], seeds=[42]),
+    Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
 ]
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.
 UNTUNED = [

@@ -47,10 +47,10 @@ def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(m
     assert fits.loc[~fits["shipped"], "method"].tolist() == ["d.py:D"]
 
 
-@pytest.mark.parametrize(("method", "dataset"), [("mcm", "wine"), ("lof", "wbc"), ("neutralad", "wine")])
+@pytest.mark.parametrize(("method", "dataset"), [("mcm", "wine"), ("lof", "wbc"), ("goad", "wine")])
 def test_a_shipped_fit_comes_out_again_from_its_stored_parameters(method, dataset):
     fits = sweeps.load(FOLDER).query("method == @method and dataset == @dataset and protocol == 'released'")
-    # High learning rates are chaotic, so another processor's rounding would move them.
+    # High learning rates are chaotic, as is NeuTraL AD on Wine: another processor's rounding moves them.
     fits = fits.query("contamination_reserve == 0 and not (lr > 0.001 or epochs > 200 or batch_size < 512)")
     shipped = fits.sort_values("key").iloc[0]
     study = {

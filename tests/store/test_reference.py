@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import reference
 import reference_page
@@ -11,6 +13,7 @@ from helpers import run_inline, write
 import sweeps
 from mcm import InputError
 from sweeps.execution import preparation
+from sweeps.reports.build import write_report
 from sweeps.store.reference import FOLDER, copy_reference
 from sweeps.store.store import Store
 
@@ -35,6 +38,19 @@ def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
     )
     with pytest.raises(InputError, match="shipped"):
         sweeps.load_scores("results", sweeps.load("results").dropna(subset="auc_pr")["key"].iloc[0])
+
+
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_every_study_is_still_reported_when_fits_fail(share):
+    copy_reference(Store("results"))
+    (part,) = Path("results/fits").iterdir()
+    fits = pq.read_table(part).to_pandas()
+    failed = fits.sample(frac=share, random_state=0).index
+    fits.loc[failed, ["status", "error"]] = "failed", "RuntimeError: bad luck"
+    fits.loc[failed, ["auc_roc", "auc_pr", "f1", "validation_auc_pr", "probe_auc", "anomaly_rate"]] = None
+    pq.write_table(pa.Table.from_pandas(fits, pq.read_schema(part), preserve_index=False), part)
+    store = Store("results")
+    assert write_report(store, store.read()) == []
 
 
 def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(monkeypatch):

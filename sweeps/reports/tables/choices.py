@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from sweeps.reports.matrix import Measured, with_places
 from sweeps.reports.published import MAIN_TABLES, printed_for
@@ -63,7 +64,7 @@ def _one_column(view: StudyView) -> Table:
         "Average",
         *[""] * len(searched),
         *(view.matrix(metric).average(0) for metric in view.metrics),
-        *(Value(shared.index.to_series().map(values).mean(skipna=False)) for values in paper.values()),
+        *(Value(pd.Series(values).reindex(shared.index).mean(skipna=False)) for values in paper.values()),
         "",
     ]
     header = [

@@ -12,6 +12,7 @@ from hypothesis import settings
 from mcm.hardware import has_bf16, has_usable_gpu
 from mcm.training import graphs
 from sweeps.cli import main
+from sweeps.reports.naming import FIGURE_FORMATS
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -44,6 +45,14 @@ def pytest_collection_modifyitems(items):
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MCM_DATA_DIR", str(tmp_path / "data"))
+
+
+@pytest.fixture(autouse=True)
+def blank_figure_files(request, monkeypatch):
+    """Writing figures takes most of a small run's time. They are still put together."""
+    if request.path.parent.name != "reports" and not request.node.get_closest_marker("figures"):
+        blank = dict.fromkeys(FIGURE_FORMATS, b"blank")
+        monkeypatch.setattr("sweeps.reports.figures.canvas._save", lambda figure: blank)
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ def test_dry_run_counts_stages_and_writes_nothing(mcm):
     assert re.search(r"All +40 +40 +0", mcm(f"{line} --dry-run").out)
 
 
+@pytest.mark.figures
 def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     monkeypatch.setattr(latency, "free_bytes", lambda device: 2**26)
     cuts = (

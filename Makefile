@@ -27,6 +27,7 @@ wheel: .venv/installed
 	$(BIN)/pip install --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+.venv/installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	touch .venv/installed $@

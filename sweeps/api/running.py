@@ -153,7 +153,9 @@ def reference(out: PathText = "results") -> str:
     copy_reference(store)
     contents = store.read()
     if not has_report(store, contents):
-        write_report(store, contents)
+        from joblib import cpu_count
+
+        write_report(store, contents, n_jobs=min(cpu_count(), 8))  # Its figures take nearly all of the time.
     return store.location.describe("report/index.html")
 
 

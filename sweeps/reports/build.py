@@ -78,16 +78,27 @@ def _picture_files(picture: Picture) -> dict[str, str]:
     return {suffix: f"report/figures/{picture.name}.{suffix}" for suffix in FIGURE_FORMATS}
 
 
-def _reuse_or_draw(picture: Picture, folder: ReportFolder) -> None:
+def _reuse(picture: Picture, folder: ReportFolder) -> bool:
     picture.source += _code_digest()
-    kept = {
-        suffix: folder.made_from(name, picture.source) for suffix, name in _picture_files(picture).items()
-    }
-    found = {suffix: content for suffix, content in kept.items() if content}
-    picture.files = found if len(found) == len(kept) else picture.render()
+    for suffix, name in _picture_files(picture).items():
+        if content := folder.made_from(name, picture.source):
+            picture.files[suffix] = content
+    return len(picture.files) == len(FIGURE_FORMATS)
 
 
-def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> dict[StudyView, Section]:
+def _draw(picture: Picture, study: str) -> dict[str, bytes] | str:
+    """Its files, or the fault."""
+    try:
+        return picture.render()
+    except Exception as error:
+        return describe_fault(study, error)
+
+
+def _study_sections(
+    store: Store, views: list[StudyView], faults: list[str], n_jobs: int
+) -> dict[StudyView, Section]:
+    from joblib import Parallel, delayed
+
     folder, sections = ReportFolder(store), {}
     tables = {CLAIMS, LARGEST_GAPS, *(file_stem(view.record.name, "reproduction") for view in views)}
     figures: set[str] = set()
@@ -98,19 +109,34 @@ def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> 
             section = study_section(view, artifacts)
             _name_apart(section.tables + section.details, view.record.name, tables)
             _name_apart(section.pictures, view.record.name, figures)
-            for picture in section.pictures:
-                _reuse_or_draw(picture, folder)
         except Exception as error:  # Whatever is wrong with one study, the others are still wanted.
             faults.append(describe_fault(view.record.name, error))
         else:
             sections[view] = section
+    undrawn = [
+        (view, picture)
+        for view, section in sections.items()
+        for picture in section.pictures
+        if not _reuse(picture, folder)
+    ]
+    drawn = Parallel(n_jobs)(delayed(_draw)(picture, view.record.name) for view, picture in undrawn)
+    for (view, picture), outcome in zip(undrawn, drawn, strict=True):
+        if not isinstance(outcome, str):
+            picture.files = outcome
+        elif sections.pop(view, None):
+            faults.append(outcome)
     return {view: sections[view] for view in views if view in sections}
 
 
 def write_report(
-    store: Store, contents: Contents, run_id: str | None = None, metrics: Sequence[str] = ()
+    store: Store,
+    contents: Contents,
+    run_id: str | None = None,
+    metrics: Sequence[str] = (),
+    *,
+    n_jobs: int = 1,
 ) -> list[str]:
-    """Returns a line for each study that could not be reported."""
+    """Returns a line for each study that could not be reported. `n_jobs` processes draw the figures."""
     from sweeps.reports.render.page import render_page
 
     for metric in set(metrics) - set(METRICS):
@@ -122,7 +148,7 @@ def write_report(
         )
     stored = StoredFits(contents.fits)
     gathering = gather(contents.runs, stored, run_id)
-    by_study = _study_sections(store, _views(gathering, stored, metrics), gathering.faults)
+    by_study = _study_sections(store, _views(gathering, stored, metrics), gathering.faults, n_jobs)
     views = list(by_study)
     reproduction = overview.Reproduction(views)
     shared = reproduction.section()

@@ -37,8 +37,10 @@ def test_p_values_win_rates_and_the_winner(store):
     assert ranking["Average rank"].to_dict() == pytest.approx({"mcm": 1, "lof": 13 / 6, "ecod": 17 / 6})
     assert ranking.index.tolist() == ranking["Elo"].sort_values(ascending=False).index.tolist()
     page = store.text("index.html")
-    assert "mcm has the best average rank among 3 methods on 6 datasets" in page
-    assert "then lof (mean AUC-PR 0.725 and 0.600)" in page
+    assert (
+        "mcm has the best average rank among 3 methods on 6 datasets, then lof (mean AUC-PR 0.725 and 0.600)"
+        in page
+    )
     assert "That lead is not significant (Holm p = 0.094)" in page
     assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 

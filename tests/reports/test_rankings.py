@@ -117,3 +117,11 @@ def test_fitting_tuning_and_scoring_are_timed_apart(store):
     assert times.loc["tuned"].tolist() == pytest.approx([2, 30, 0.2, 32, 32 / 52])
     (axes,) = [axes for axes in store.figures[-1].axes if "fitting" in axes.get_xlabel()]
     assert axes.get_lines()[0].get_xydata().tolist() == [[10, 0.9]]  # Per dataset and seed
+
+
+def test_a_figure_does_not_count_cases_of_one_dataset_as_datasets(store):
+    kinds = [store.Fields(anomaly_type=kind) for kind in ("local", "global", "cluster")]
+    store.run("s", {("a", method, kind): [[0.5]] for method in ("lof", "ecod") for kind in kinds})
+    store.report()
+    titles = {axes.get_title() for figure in store.figures for axes in figure.axes}
+    assert {title for title in titles if title.startswith("Mean over")} == {"Mean over 3 cases"}

@@ -93,7 +93,9 @@ class Canvas:
         if len(rows) == 1:
             return self.name(rows[0])
         named = " and ".join(map(self.name, rows))
-        return f"Mean over {named if len(rows) == 2 and len(named) < 24 else counted(len(rows), 'dataset')}"
+        # Anomaly types and contamination make several rows of one dataset.
+        noun = "dataset" if {*rows} <= {cell.dataset for cell in self._view.record.cells} else "case"
+        return f"Mean over {named if len(rows) == 2 and len(named) < 24 else counted(len(rows), noun)}"
 
     def panels(self, count: int, height: float, *, across: int = 2, **options: Any) -> list[Axes]:
         """`height` is each panel's, in inches."""

@@ -14,6 +14,7 @@ from sweeps.methods.deep.icl import Icl
 from sweeps.methods.deep.neutralad import NeutralAd
 from sweeps.methods.knn_scaled import ScaledKnn
 from sweeps.methods.mcm.auto import AutoMaskedCellModelling
+from sweeps.methods.mcm.autoencoder import Autoencoder
 from sweeps.methods.mcm.masked import MaskedCellModelling
 from sweeps.methods.norm import Norm
 
@@ -28,6 +29,7 @@ def built_in_methods() -> dict[str, Method]:
         ScaledKnn(),
         *deep,
         Norm(),
+        Autoencoder(),
     ]
     return {method.name: method for method in methods}
 

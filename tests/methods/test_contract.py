@@ -14,6 +14,7 @@ from sweeps.planning.packing import Pack
 
 QUICK = {
     "mcm": TINY | {"epochs": 30, "lr": 0.01},
+    "autoencoder": {"hidden": 16, "latent": 2, "epochs": 30, "lr": 0.01},
     "mcm-auto": {"budget": 0.02},
     "dagmm": {"epochs": 100, "lr": 1e-3, "n_components": 2},
     "goad": {"epochs": 10, "n_views": 16},

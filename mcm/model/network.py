@@ -4,7 +4,7 @@ Axes: P members, K masks, B rows, D features.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -91,6 +91,12 @@ class Network:
             return [stack[index : index + 1].detach().to(device, copy=True) for stack in tensors]
 
         return Network(self.recipe, pick(self.mask_tensors), pick(self.layers))
+
+    def with_flat_masks(self) -> "Network":
+        """The same encoder and decoder behind masks that are 0.5 everywhere. One stands for all K."""
+        n_features = self.layers[-1].shape[1]
+        flat = self.layers[-1].new_full((len(self), 1, 1, n_features), 0.5)
+        return Network(replace(self.recipe, masking="matrix", n_masks=1), [flat], self.layers)
 
     def losses(
         self, rows: Tensor, noisy: Tensor | None = None, fresh: Randomness | None = None

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from mcm.detectors.probe import probe_auc
+from sweeps.methods.base import MaskCheck
 from sweeps.store.f1 import f1_at_n
 
 _CURVE_POINTS = 24
@@ -26,6 +27,13 @@ def metrics(test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> dict[str,
         found["probe_auc"] = probe_auc(normal, scores["probe"])
     elif "unlabelled" in scores:
         found["probe_auc"] = probe_auc(scores["unlabelled"], scores["probe"])
+    return found
+
+
+def mask_metrics(test_labels: np.ndarray, check: MaskCheck) -> dict[str, float]:
+    found = {"mask_mean": check.mean, "mask_sd": check.spread}
+    if np.isfinite(check.flat_scores).all():
+        found["flat_mask_auc_pr"] = average_precision_score(test_labels, check.flat_scores)
     return found
 
 

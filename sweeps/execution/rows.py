@@ -8,7 +8,7 @@ import numpy as np
 
 from mcm.hardware import device_name
 from sweeps.data.splits import Split
-from sweeps.execution.metrics import loss_curve, metrics
+from sweeps.execution.metrics import loss_curve, mask_metrics, metrics
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit, SkipError, canonical_json
 from sweeps.methods.base import Method, Outcome
@@ -79,6 +79,8 @@ def outcome_delivery(method: Method, outcome: Outcome, device: str) -> Delivery:
         row |= {"status": "diverged", "error": "some scores are not finite"}
     elif scores:
         row |= metrics(split.scored["test"].labels, scores)
+        if outcome.mask_check is not None:
+            row |= mask_metrics(split.scored["test"].labels, outcome.mask_check)
         delivery.scores[fit.key] = np.concatenate([scores[role] for role in split.scored])
     return delivery
 

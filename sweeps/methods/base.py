@@ -92,6 +92,14 @@ def _one_per_row(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
     return scores.ravel()
 
 
+class MaskCheck(NamedTuple):
+    """What a fit's learned masks do on the test rows."""
+
+    mean: float
+    spread: float  # The standard deviation over masks, rows and features
+    flat_scores: np.ndarray  # With every mask set to 0.5
+
+
 @dataclass
 class Outcome:
     task: Task
@@ -103,6 +111,7 @@ class Outcome:
     note: str | None = None  # A cap that took effect
     artifact: dict[str, np.ndarray] = field(default_factory=dict)
     checkpoint: Checkpoint | None = None
+    mask_check: MaskCheck | None = None
 
 
 class Method(ABC):

@@ -60,6 +60,9 @@ FITS = pa.schema(
         "loss_epochs": pa.list_(pa.int32()),
         "losses": pa.list_(pa.float32()),
         "shipped": pa.bool_(),
+        "mask_mean": pa.float64(),
+        "mask_sd": pa.float64(),
+        "flat_mask_auc_pr": pa.float64(),
     },
     metadata=_METADATA,
 )

@@ -1,17 +1,32 @@
 """The arrays behind the paper's case studies: masks, contributions and reconstructions."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcm.detectors.ensemble import Ensemble
+from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.explanations import degeneration, shares
+from sweeps.methods.base import MaskCheck
 
 if TYPE_CHECKING:
     from sweeps.data.splits import Split
 
 _SAMPLE_ROWS = 1_000
+_MASK_SAMPLE_ROWS = 256
 _PAPER_FEATURE = 25  # Figure 6 shows the 26th feature.
+
+
+def _evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: math.ceil(len(rows) / most)]
+
+
+def check_masks(model: Ensemble, split: "Split") -> MaskCheck:
+    (part,) = model.parts
+    rows = split.scored["test"].features
+    masks = part.network.reconstruct(part.scaler.transform(_evenly_spaced(rows, _MASK_SAMPLE_ROWS))).masks
+    flattened = Ensemble([NetworkScorer(part.scaler, part.network.with_flat_masks())])
+    return MaskCheck(float(masks.mean()), float(masks.std(correction=0)), flattened.score(rows))
 
 
 def interpret(model: Ensemble, split: "Split", scores: np.ndarray) -> dict[str, np.ndarray]:
@@ -23,7 +38,7 @@ def interpret(model: Ensemble, split: "Split", scores: np.ndarray) -> dict[str, 
         return int(rows[np.argsort(scores[rows])[round(quantile * (len(rows) - 1))]])
 
     def sample(rows: np.ndarray) -> np.ndarray:
-        return rows[:: -(-len(rows) // _SAMPLE_ROWS)]
+        return _evenly_spaced(rows, _SAMPLE_ROWS)
 
     # Examples are picked by a rule, not by eye: the median normal row and two anomalies.
     examples = test.features[

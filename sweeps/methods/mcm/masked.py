@@ -31,7 +31,7 @@ from mcm.training.trainer import Trainer
 from sweeps.fits import Fit, Params
 from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task, elapsed
 from sweeps.methods.mcm import latency
-from sweeps.methods.mcm.interpretability import interpret
+from sweeps.methods.mcm.interpretability import check_masks, interpret
 
 MEMORY_SHARE = 0.4  # Of what is free; two packs share a GPU.
 
@@ -184,6 +184,8 @@ def _train_stack(runs: list[list[Task]], device: str) -> Iterator[Outcome]:
                 model = Ensemble([NetworkScorer(scalers[_data_key(task.fit)], network.member(index))])
                 outcome = task.outcome(model.score, seconds / len(runs))
                 outcome.pack_size, outcome.losses = len(runs), losses[index]
+                if recipe.masking in LEARNED_MASKINGS:
+                    outcome.mask_check = check_masks(model, task.split)
                 if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
                     outcome.artifact = interpret(model, task.split, outcome.scores["test"])
                 if task.keeps_checkpoint:

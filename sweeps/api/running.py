@@ -1,6 +1,7 @@
 """Running studies from Python."""
 
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -49,6 +50,8 @@ def run(
     timeout: float | None = None,
     workers: int | None = None,
     callbacks: Iterable[Any] = (),
+    packs_per_gpu: int | None = None,
+    no_report: bool = False,
 ) -> pd.DataFrame:
     """`mcm run`, with an argument for each flag. `set` maps a key to a value or to a list of them.
 
@@ -88,6 +91,8 @@ def run(
         wait=wait,
         timeout=timeout,
         workers=workers,
+        packs_per_gpu=packs_per_gpu,
+        no_report=no_report,
         callbacks=list(callbacks),
         command=f"sweeps.run({', '.join(arguments)})",
     )
@@ -111,16 +116,18 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
         return ready.contents.fits.iloc[:0], True
     summary, store = run_request(ready, errors), ready.store
     contents = store.read() if summary.changed else ready.contents
-    if summary.changed or not has_report(store, contents):  # First, so that a closed pipe cannot prevent it
+    # The report comes first, so that a closed pipe cannot prevent it.
+    if not request.no_report and (summary.changed or not has_report(store, contents)):
         for warning in write_report(store, contents):
             say(warning)
     counts, complete = status_table(summary.run.studies, contents.fits)
     for table in (*headline_tables(store, contents, summary.run), counts):
         print_table(table, console)
-    page = store.location.describe("report/index.html")
-    console.print(
-        f"Trained {summary.trained:,} fits. Report: {page}", markup=False, highlight=False, soft_wrap=True
-    )
+    if request.no_report:
+        where = f"For the report: mcm report {shlex.quote(store.location.text)}"
+    else:
+        where = f"Report: {store.location.describe('report/index.html')}"
+    console.print(f"Trained {summary.trained:,} fits. {where}", markup=False, highlight=False, soft_wrap=True)
     planned = [key for study in summary.run.studies for key in study.keys()]  # noqa: SIM118 (not a dict)
     return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
 

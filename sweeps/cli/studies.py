@@ -64,6 +64,13 @@ def run(
     workers: Annotated[
         int | None, Option(metavar="N", help="Train at most N packs at once. Default: one per usable core.")
     ] = None,
+    packs_per_gpu: Annotated[
+        int | None,
+        Option(metavar="N", help="How many packs share a GPU. Default: two, where the card allows it."),
+    ] = None,
+    no_report: Annotated[
+        bool, Option("--no-report", help="Print the tables, but write no report files.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the fits and the time, and train nothing.")
     ] = False,
@@ -111,6 +118,8 @@ def run(
             wait=wait,
             timeout=timeout,
             workers=workers,
+            packs_per_gpu=packs_per_gpu,
+            no_report=no_report,
             command=command,
         )
         _, complete = carry_out(request, dry_run=dry_run)

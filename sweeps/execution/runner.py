@@ -44,7 +44,8 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         ):
             ready.designs = [design.without(missing) for design in ready.designs]
             planner = ready.planner(hardware)
-        refuse_foreign_files(store, planner.plan.studies)
+        if not ready.request.no_report:
+            refuse_foreign_files(store, planner.plan.studies)
         _repair(ready, [fit for fit in unsplit if fit.split.dataset not in missing])
 
         record = RunRecord(new_id(), ready.request.command, versions(), planner.plan.studies)

@@ -34,6 +34,8 @@ class Request:
     wait: float = DEFAULT_WAIT_SECONDS
     timeout: float | None = None
     workers: int | None = None
+    packs_per_gpu: int | None = None
+    no_report: bool = False
     callbacks: list[Any] = field(default_factory=list)
     command: str = ""
 
@@ -60,6 +62,8 @@ class Request:
             positive(1).check("--timeout", self.timeout)
         if self.workers is not None:
             count(1).check("--workers", self.workers)
+        if self.packs_per_gpu is not None:
+            count(1, high=16).check("--packs-per-gpu", self.packs_per_gpu)
         for seed in self.seeds:
             if not isinstance(seed, int) or not 0 <= seed < 2**31:
                 raise InputError(

@@ -38,6 +38,15 @@ def test_a_run_prints_its_table_and_a_second_one_trains_nothing(mcm):
     assert mcm("status results").status == 0
 
 
+def test_no_report_prints_the_table_and_leaves_the_files_for_later(mcm):
+    status, out, _ = mcm("run benchmark -d wine -m lof --seeds 0 --executor inline --no-report")
+    assert (status, Path("results/report").exists()) == (0, False)
+    stored = sweeps.load("results")["auc_pr"].item()
+    assert f"{stored:.4f}" in out
+    assert mcm(re.search("mcm (report .*)", out)[1]).status == 0
+    assert report_table("table-01").loc["wine", "lof"] == pytest.approx(stored)
+
+
 def test_dry_run_counts_stages_and_writes_nothing(mcm):
     line = f"run ablation -d wine --seeds 0 --executor inline {TINY_FLAGS}"
     out = mcm(f"{line} --dry-run").out

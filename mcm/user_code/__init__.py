@@ -1,0 +1,5 @@
+"""Code that a user names as `file.py:name`. It needs only the standard library."""
+
+from mcm.user_code.reference import UserCode, is_reference
+
+__all__ = ["UserCode", "is_reference"]

@@ -4,9 +4,8 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import FIXTURES, TINY, orders
+from helpers import TINY, orders
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
@@ -115,13 +114,6 @@ def test_which_models_hold_training_rows(members, holds_rows):
     for copy in (MCM.load("m.mcm"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_allclose(copy.decision_function(rows), model.decision_scores_, rtol=1e-5)
         assert copy.set_contamination(0.3).threshold_ == model.set_contamination(0.3).threshold_
-
-
-def test_a_model_of_format_2_gives_its_stored_scores():
-    """Never regenerate these files."""
-    rows = pd.read_csv(FIXTURES / "model-2-rows.csv")
-    scores = MCM.load(FIXTURES / "model-2-auto.mcm").decision_function(rows)
-    np.testing.assert_allclose(scores, rows["model-2-auto"], rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("error")

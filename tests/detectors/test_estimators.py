@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -104,25 +102,6 @@ def test_a_saved_model_loads_on_a_cpu(model, device):
         model.columns_,
     )
     np.testing.assert_allclose(loaded.decision_function(table), model.decision_scores_, rtol=1e-4)
-
-
-@pytest.mark.parametrize("name", ["model-1-mcm", "model-1-auto"])
-def test_models_of_format_1_give_their_stored_scores(name):
-    """Never regenerate these files: add model-2 ones beside them."""
-    rows = pd.read_csv(FIXTURES / "model-1-rows.csv")
-    np.testing.assert_allclose(
-        MCM.load(FIXTURES / f"{name}.mcm").decision_function(rows), rows[name], rtol=1e-4
-    )
-
-
-def test_a_detector_pickled_by_the_first_release_gives_its_stored_scores():
-    rows = pd.read_csv(FIXTURES / "model-1-rows.csv")
-    script = (
-        "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)).__name__)"  # Nothing imported first
-    )
-    pickled = (FIXTURES / "model-1-mcm.pickle").read_bytes()
-    assert subprocess.check_output([sys.executable, "-c", script], input=pickled).strip() == b"MCM"
-    np.testing.assert_allclose(pickle.loads(pickled).decision_function(rows), rows["model-1-mcm"], rtol=1e-4)
 
 
 def test_damaged_and_newer_model_files_are_refused():

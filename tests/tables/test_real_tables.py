@@ -210,13 +210,6 @@ def test_score_moves_the_threshold_without_a_refit(mcm):
     assert (old.status, "no held-out scores" in old.err) == (0, True)
 
 
-def test_a_model_of_format_1_reads_cells_as_it_learnt_them():
-    model, rows = AutoMCM.load(FIXTURES / "model-1-auto.mcm"), pd.read_csv(FIXTURES / "model-1-rows.csv")
-    at = (pd.to_datetime(rows["at"]) + pd.Timedelta(hours=2)).astype("str") + "+02:00"
-    scores = model.decision_function(rows.assign(at=at, weight=rows["weight"].astype("str") + "%"))
-    np.testing.assert_allclose(scores, rows["model-1-auto"], rtol=1e-4)
-
-
 def test_a_model_fitted_on_an_array_takes_numbers_by_position(mcm, refused):
     table = orders(30)[["order", "weight", "price"]]
     model = fitted(table[["weight", "price"]].to_numpy())

@@ -12,7 +12,7 @@ from common import run_mcm
 import sweeps
 from sweeps.planning.designing import design_studies
 from sweeps.planning.planner import Hardware, Planner
-from sweeps.store.selection import Result
+from sweeps.store.selection import Scorecard
 from sweeps.studies.request import Request
 
 # It sleeps, so that neighbours cannot slow each other down.
@@ -74,11 +74,11 @@ def optuna(folder: Path) -> None:
         search = {"lr": {"low": 1e-4, "high": 0.1, "log": True}, "n_masks": {"low": 3, "high": 20}}
         study = {"datasets": "wine", "seeds": 0, "sampler": "optuna", "budget": budget}
         (folder / "s.yaml").write_text(json.dumps(study | {"methods": {"mcm": {"search": search}}}))
-        results: dict[str, Result] = {}
+        results: dict[str, Scorecard] = {}
         started = time.process_time()
         planner = Planner(design_studies(Request([str(folder / "s.yaml")])), Hardware(), results)
         while new := [fit for key, fit in planner.plan.fits.items() if key not in results]:
-            results |= {fit.key: Result("ok", 0, 0, 0, -abs(fit.params["lr"] - 0.01)) for fit in new}
+            results |= {fit.key: Scorecard("ok", 0, 0, 0, -abs(fit.params["lr"] - 0.01)) for fit in new}
             planner.advance()
         return time.process_time() - started
 

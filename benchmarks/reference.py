@@ -79,7 +79,7 @@ def ship(store: Store) -> None:
     for run in runs:
         shipped.write_run(run)
     table = pa.Table.from_pandas(fits, schema.FITS, preserve_index=False)
-    shipped.add(schema.Delivery(table.to_pylist(), artifacts=arrays), part)
+    shipped.add(schema.Delivery([schema.Result(**row) for row in table.to_pylist()], artifacts=arrays), part)
     size = sum(path.stat().st_size for path in FOLDER.rglob("*.*"))
     n_missing = len(planned - set(fits["key"])) + sum(study.waiting for study in studies)
     print(f"Shipped {len(fits):,} fits in {size / 1e6:.2f} MB; {n_missing:,} are missing.")

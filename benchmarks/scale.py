@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import sweeps
 from mcm import MCM, AutoMCM
 from sweeps.data.sources import catalogue
 from sweeps.execution.preparation import Preparation
-from sweeps.execution.rows import fit_row
+from sweeps.execution.results import bare_result
 from sweeps.store.records import RunRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
@@ -77,15 +78,11 @@ def _fill_store(study: Path, out: Path) -> float:
     ready = Preparation(Request([str(study)], out=str(out), device="cpu"), print)
     plan = ready.planner(ready.hardware()).plan
     planning_seconds = time.perf_counter() - started
-    generator, names = (
-        np.random.default_rng(0),
-        ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "fit_seconds"),
-    )
+    generator = np.random.default_rng(0)
+    names = ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "fit_seconds")
     rows = [
-        fit_row(
-            ready.methods["mcm"],
-            fit,
-            status="ok",
+        replace(
+            bare_result(ready.methods["mcm"], fit, "ok"),
             split_key=None,
             **dict(zip(names, generator.random(5), strict=True)),
         )

@@ -5,10 +5,11 @@ staying as they are; a test pins some.
 """
 
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
+
+from sweeps.values import Params, has_hidden_type, to_json, untyped_json
 
 PROTOCOLS = ("released", "fair", "adbench", "given")
 ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
@@ -16,28 +17,23 @@ ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
 SPLIT_VERSION, SYNTHETIC_VERSION = 1, 1
 SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES = 5_000, 500
 
-Params = dict[str, Any]
+TYPE_MARK = "types="
+
+Measure = Literal["latency", "interpretability"]
 
 
 class SkipError(Exception):
     """The fit makes no sense here. It is stored as `skipped` with this reason, and counts as done."""
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def canonical_json(value: Any) -> str:
-    """One spelling per value: 1 and 1.0 come out alike, and names are sorted."""
-    return json.dumps(_plain(value), sort_keys=True, separators=(",", ":"))
-
-
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def type_mark(params: Params) -> tuple[str, ...]:
+    """The mark for a key, if some of these values have a type that a setting's identity does not show."""
+    hidden = {name: value for name, value in params.items() if has_hidden_type(value)}
+    return (TYPE_MARK + to_json(hidden),) if hidden else ()
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class SplitSpec:
         versions = [SPLIT_VERSION, SYNTHETIC_VERSION if self.anomaly_type else 1]
         if versions != [1, 1]:
             identity["versions"] = versions
-        return _digest(canonical_json(identity))
+        return _digest(untyped_json(identity))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,20 +75,25 @@ class Setting:
 class Fit:
     split: SplitSpec
     setting: Setting
-    measure: str | None = None  # What is stored besides scores: "interpretability" or "latency-DEVICE"
+    measure: Measure | None = None  # What is stored besides scores, or for a timing in their place
+    timed_on: str | None = None  # The device of a timing: cpu or cuda
     # Whatever else decides the result: a timing's hardware, or a change to a method that moves only
     # some of its results. Keys without any are as they were before it came.
     marks: tuple[str, ...] = ()
 
     @cached_property
     def key(self) -> str:
-        parts = (self.split.key, str(self.split.seed), self.setting.identity, self.measure or "", *self.marks)
-        return _digest("|".join(parts))
+        parts = (self.split.key, str(self.split.seed), self.setting.identity, self.stored_measure or "")
+        return _digest("|".join(parts + self.marks))
 
     @property
     def params(self) -> Params:
+        """Shared with other fits, so only to be read. A detector gets a copy."""
         return self.setting.params
 
     @property
-    def times_latency(self) -> bool:
-        return (self.measure or "").startswith("latency")
+    def stored_measure(self) -> str | None:
+        return f"{self.measure}-{self.timed_on}" if self.timed_on else self.measure
+
+
+canonical_json = untyped_json

@@ -159,7 +159,7 @@ def refit(
         raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
     winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
     row = winner.row
-    if isinstance(winner.method, refitting.SingleMethod):
+    if not winner.method.has_model_file:
         raise InputError(
             f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
         )

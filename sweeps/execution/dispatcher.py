@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from sweeps.execution.gpu_watch import GpuWatch
-from sweeps.execution.rows import failed_row
+from sweeps.execution.results import failed_result
 from sweeps.execution.updates import Update
 from sweeps.fits import Fit
 from sweeps.methods.base import Checkpoint
 from sweeps.planning.estimates import TimeModel
 from sweeps.planning.packing import Pack, PackQueue
 from sweeps.planning.planner import Planner
-from sweeps.store.schema import Delivery
-from sweeps.store.selection import Result
+from sweeps.store.schema import Delivery, Result
+from sweeps.store.selection import Scorecard
 
 _LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."
 _TRIES = 3  # The last one alone, where a fit has all the memory and takes no other with it
@@ -29,7 +28,7 @@ class Dispatcher:
     def __init__(
         self,
         planner: Planner,
-        results: dict[str, Result],
+        results: dict[str, Scorecard],
         model: TimeModel,
         deliver: Callable[[Delivery], None],
         say: Callable[[str], None],
@@ -38,11 +37,11 @@ class Dispatcher:
         self._deliver, self._say = deliver, say
         self._queue, self._n_queued = PackQueue(model, self._plan), 0
         self._ahead: list[Pack] = []  # Packs to try again, before any other
-        self._out: dict[Pack, list[dict[str, Any]]] = {}  # With the latest failures of those on a GPU
+        self._out: dict[Pack, list[Result]] = {}  # With the latest failures of those on a GPU
         self._losses: Counter[str] = Counter()
         self._checkpoints: dict[str, Checkpoint] = {}
         self._warned: set[str] = set()
-        self.gpus = GpuWatch(self._retry, lambda rows: self._accept(Delivery(rows)), say)
+        self.gpus = GpuWatch(self._retry, lambda results: self._accept(Delivery(results)), say)
         self._queue_new_fits()
 
     @property
@@ -75,21 +74,21 @@ class Dispatcher:
             self._accept(update.delivery)
             return
         # A failure waits until the GPU shows that it works. Otherwise the GPU may be to blame.
-        rows = self._out[pack] + update.delivery.rows
-        vouched = max((at + 1 for at, row in enumerate(rows) if row["status"] != "failed"), default=0)
-        update.delivery.rows, self._out[pack] = rows[:vouched], rows[vouched:]
+        results = self._out[pack] + update.delivery.results
+        vouched = max((at + 1 for at, result in enumerate(results) if result.status != "failed"), default=0)
+        update.delivery.results, self._out[pack] = results[:vouched], results[vouched:]
         self._accept(update.delivery)
-        for row in rows[:vouched]:
-            self.gpus.succeeded(gpu, row["key"])
+        for result in results[:vouched]:
+            self.gpus.succeeded(gpu, result.key)
 
     def finish(self, pack: Pack, gpu: str | None = None, crash: str | None = None) -> None:
         """The pack's worker has stopped. Fits that it left are tried again, or else fail with its `crash`."""
         failures = self._out.pop(pack)
-        held = {row["key"] for row in failures}
+        held = {result.key for result in failures}
         left = [fit for fit in pack.fits if fit.key not in self._results and fit.key not in held]
         self._losses.update(fit.key for fit in left)
         if len(pack.fits) == 1 and left and self._losses[left[0].key] >= _TRIES:
-            failures.append(failed_row(pack.method, left[0], _LOST_WORKER, crash))
+            failures.append(failed_result(pack.method, left[0], _LOST_WORKER, crash))
         elif left:
             apart = self._losses[left[0].key] >= _TRIES - 1
             self._ahead += [
@@ -117,15 +116,12 @@ class Dispatcher:
             self._checkpoints |= checkpoints
 
     def _accept(self, delivery: Delivery) -> None:
-        for row in delivery.rows:
-            metrics = (row.get(name, float("nan")) for name in Result._fields[1:])
-            self._results[row["key"]] = Result(row["status"], *metrics)
-        self._model.observe(
-            (row["method"], row["dataset"], row["fit_seconds"] + (row["score_seconds"] or 0))
-            for row in delivery.rows
-            if row["status"] == "ok"
-        )
-        if delivery.rows:
+        for result in delivery.results:
+            self._results[result.key] = Scorecard.of(result)
+            if result.status == "ok":
+                seconds = (result.fit_seconds or 0) + (result.score_seconds or 0)
+                self._model.observe([(result.method, result.dataset, seconds)])
+        if delivery.results:
             self._planner.advance()
             self._queue_new_fits()
         self._deliver(delivery)

@@ -9,6 +9,7 @@ from sweeps.data.download import data_folder
 from sweeps.execution.ray.cluster import Cluster
 from sweeps.execution.ray.connection import is_connected, ray_connection
 from sweeps.fits import Fit
+from sweeps.methods.capabilities import Timing
 from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
 from sweeps.planning.planner import Hardware, Planner
@@ -70,9 +71,13 @@ class Preparation(ExitStack):
     def planner(self, hardware: Hardware) -> Planner:
         planner = Planner(self.designs, hardware, self.results)
         for key, fit in planner.plan.fits.items() if not self.request.address else ():
-            skipped = fit.times_latency and key in self.results and self.results[key].status == "skipped"
+            skipped = fit.timed_on and key in self.results and self.results[key].status == "skipped"
             method, source = self.methods[fit.setting.method], self.sources[fit.split.dataset]
-            if skipped and method.can_be_timed(fit.params, source.features, hardware.device):
+            if (
+                skipped
+                and isinstance(method, Timing)
+                and method.has_room_to_time(fit.params, source.features, hardware.device)
+            ):
                 del self.results[key]
         return planner
 

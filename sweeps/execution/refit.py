@@ -1,44 +1,26 @@
 """Trains a study's chosen setting again, this time to keep the detector."""
 
-import json
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError, unknown_name
 from mcm.hardware import resolve_device
-from mcm.tables.encoding import TableEncoder
 from mcm.tables.options import TableOptions
 from sweeps.data.download import data_folder, fetch, needed_files
 from sweeps.data.loading import load_dataset
 from sweeps.data.resolving import resolve_datasets
 from sweeps.data.sources import Dataset
 from sweeps.data.splits import make_split
-from sweeps.fits import Fit, Params, SplitSpec
-from sweeps.methods.base import Method, Scorer, Task
+from sweeps.fits import Fit, SplitSpec
+from sweeps.methods.base import Method, Task
 from sweeps.methods.registry import find_method
-from sweeps.methods.single import SingleMethod, seeded
 from sweeps.store.records import Cell, StudyRecord
 from sweeps.store.selection import DONE, chosen_keys, results_by_key
 from sweeps.store.store import Contents
-
-
-@dataclass(frozen=True)
-class RefittedDetector:
-    """A baseline or a user's detector, behind the encoding and the scaling that it was trained with."""
-
-    model: Any  # The object that was fitted, where the method has one
-    params: Params
-    _scorer: Scorer
-    _encoder: TableEncoder | None
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of rows in the dataset's own units; higher is stranger."""
-        rows = np.asarray(X, dtype=float) if self._encoder is None else self._encoder.transform(X)
-        return np.asarray(self._scorer(rows), dtype=float).ravel()
+from sweeps.values import from_json
 
 
 @dataclass(frozen=True)
@@ -118,16 +100,8 @@ def refit(winner: Winner, data_dir: str | None, device: str) -> Any:
     spec = SplitSpec(
         row["dataset"], row["dataset_hash"], row["protocol"], seed, 0.0, row["contamination_reserve"]
     )
-    params = {name: method.check(name, value) for name, value in json.loads(row["params"]).items()}
-    fit, split = Fit(spec, method.setting(params, spec.protocol, "fp32")), make_split(dataset, spec)
-    task = Task(fit, split)
-    rows = task.training_rows()
-    if (estimator := method.estimator(fit.params, seed, device)) is not None:
-        if isinstance(dataset.features, pd.DataFrame):  # So that the model knows the columns by name
-            return estimator.fit(dataset.features.iloc[split.train.ids[task.training_sample()]])
-        named = len(set(dataset.names)) == rows.shape[1]
-        return estimator.fit(pd.DataFrame(rows, columns=dataset.names) if named else rows)
-    assert isinstance(method, SingleMethod)
-    with seeded(seed, device):
-        fitted = method.fit_unscaled(rows, fit.params, seed, device)
-    return RefittedDetector(fitted.model, fit.params, fitted.scorer, split.encoder)
+    stored = from_json(row["params"])
+    fixed = method.defaults(spec.protocol).keys() - method.parameters.keys()  # A control sets those itself.
+    params = {name: method.check(name, value) for name, value in stored.items() if name not in fixed}
+    fit = Fit(spec, method.setting(params, spec.protocol, "fp32"))
+    return method.refit(Task(fit, make_split(dataset, spec)), dataset, device)

@@ -70,7 +70,7 @@ def _train(ready: Preparation, planner: Planner, device: str, record: RunRecord,
     def deliver(delivery: Delivery) -> None:
         nonlocal recorded_fits, recorded_at
         writer.add(delivery)
-        bar.count([row["key"] for row in delivery.rows])
+        bar.count([result.key for result in delivery.results])
         if len(plan.fits) > recorded_fits and time.monotonic() - recorded_at > _RECORD_SECONDS:
             store.write_run(record)
             recorded_fits, recorded_at = len(plan.fits), time.monotonic()
@@ -108,7 +108,7 @@ def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
     ready.store.set_aside(ready.contents.damaged)
     for spec in {fit.split.key: fit.split for fit in unsplit}.values():
         from sweeps.data.splits import make_split
-        from sweeps.execution.rows import split_rows
+        from sweeps.execution.results import split_rows
 
         ready.store.add(Delivery(splits=[split_rows(make_split(_load(ready, spec.dataset), spec))]))
 

@@ -17,7 +17,7 @@ import cloudpickle
 import torch
 
 from sweeps.data.sources import Dataset
-from sweeps.execution.rows import failed_row
+from sweeps.execution.results import failed_result
 from sweeps.execution.updates import Update
 from sweeps.execution.worker import run_pack_remotely
 from sweeps.planning.packing import Pack
@@ -30,7 +30,7 @@ def run_pack_within(seconds: float, pack: Pack, dataset: Dataset) -> Iterator[Up
         finished: set[str] = set()
         lost, reason = yield from _watch(seconds, pack, dataset, finished)
         failed = [fit for fit in pack.fits if fit.key in lost and fit.key not in finished]
-        yield Update(Delivery([failed_row(pack.method, fit, reason) for fit in failed]))
+        yield Update(Delivery([failed_result(pack.method, fit, reason) for fit in failed]))
         pack = replace(pack, fits=[fit for fit in pack.fits if fit.key not in finished | lost])
 
 
@@ -48,7 +48,7 @@ def _watch(
                 return set(), ""
             if update.started:
                 training, deadline = set(update.started), time.monotonic() + seconds * len(update.started)
-            finished |= {row["key"] for row in update.delivery.rows}
+            finished |= {result.key for result in update.delivery.results}
             training -= finished
             yield update
         return training, f"TimeoutError: not finished after {seconds:g} s. Raise --timeout."

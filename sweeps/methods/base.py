@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,9 +12,11 @@ import torch
 from mcm.errors import unknown_name
 from mcm.model.config import PARAMETERS, SCALINGS
 from mcm.parameters import Choice, Number, Parameter
-from sweeps.fits import Fit, Params, Setting, canonical_json
+from sweeps.fits import Fit, Setting
+from sweeps.values import Params, untyped_json
 
 if TYPE_CHECKING:
+    from sweeps.data.sources import Dataset
     from sweeps.data.splits import Split
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -115,93 +117,64 @@ class Outcome:
 
 
 class Method(ABC):
-    """A detector, and what it can do. The layers above ask; they never go by its name."""
+    """A detector as a study sees it. It checks values, identifies a setting, estimates, trains and refits.
+
+    What only some methods can do is in capabilities.py. The layers above ask, and never go by a name.
+    """
 
     name: str
     description: str
     version: str = "1"  # Raise it when results change, so that stored fits are trained again.
     own_parameters: Mapping[str, Parameter] = {}
     uses_gpu = False
-    stacks = False  # Whether fits of one shape train together, as one computation
-    measures: tuple[str, ...] = ()  # Of "latency" and "interpretability"
-    tuning_study: str | None = None  # The built-in study that `start: tuned` draws on
+    has_model_file = False  # Whether what `refit` returns can be saved for `mcm score`
     takes_bare_keys = False  # Whether `--set KEY=VALUE` reaches it without its name
+    aliases: tuple[str, ...] = ()  # What `--set METHOD.KEY` may call it besides its name
     columns: tuple[str, ...] = ()  # Parameters that have a column of their own in the store
     reference: str | None = None  # How to find a method that is not built in, from any folder
-
-    @property
-    def aliases(self) -> tuple[str, ...]:
-        """What `--set METHOD.KEY` may call it."""
-        return (self.name,)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
         return {**SHARED_PARAMETERS, **self.own_parameters}
 
     def check(self, name: str, value: Any) -> Any:
+        """The value as the detector will get it. Raises `InputError` for a bad name or value."""
         if name not in self.parameters:
             raise unknown_name(f"{self.name} parameter", name, self.parameters)
         return self.parameters[name].check(name, value)
 
     def defaults(self, protocol: str) -> Params:
         defaults = {name: parameter.default for name, parameter in self.parameters.items()}
-        return defaults | ({"scaling": "minmax"} if protocol == "adbench" else {})
-
-    def published_setting(self, dataset: str) -> Params | None:
-        """What its authors used on that dataset; None for a method without such settings."""
-        return None
-
-    def simplify(self, params: Params) -> Params:
-        """Give parameters that have no effect one fixed value, so that equal fits share a key."""
-        return params
+        if protocol == "adbench":
+            defaults["scaling"] = "minmax"
+        return defaults
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
-        params = self.simplify(self.defaults(protocol) | chosen)
+        """The chosen values with all others filled in. `precision` is what `auto` means here."""
+        params = self.defaults(protocol) | chosen
         if self.parameters.get("precision") is PRECISION and params["precision"] == "auto":
             params["precision"] = precision
-        idle = [
-            name for name, rule in self.parameters.items() if rule.extension and params[name] == rule.default
-        ]
-        hashed = {name: value for name, value in params.items() if name not in idle}
-        return Setting(self.name, params, canonical_json([self.name, self.version, hashed]), self.version)
+        hashed = dict(params)
+        for name, parameter in self.parameters.items():
+            if parameter.extension and params[name] == parameter.default:
+                del hashed[name]
+        return Setting(self.name, params, untyped_json([self.name, self.version, hashed]), self.version)
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        """Names the changes since `version` that move this fit's result. They go into its key."""
+        """What else goes into this fit's key, such as a correction since `version` that moves its result."""
         return ()
-
-    def stack_key(self, fit: Fit) -> Hashable:
-        """Fits on one dataset with the same value go into the same packs."""
-        return None
-
-    def lineage(self, fit: Fit) -> Hashable:
-        """Fits with the same value come out of one training run."""
-        return fit.key
-
-    def stack_limit(self, params: Params, shape: Shape, device: str, n_bytes: int) -> int:
-        """How many training runs one stack may hold in that much memory."""
-        return 1
-
-    def batches(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
-        """The tasks in the groups that `train` takes. A group's fits train together."""
-        return [[task] for task in tasks]
-
-    def can_be_timed(self, params: Params, n_features: int, device: str) -> bool:
-        """Whether a timing that was skipped for lack of memory would run now."""
-        return False
-
-    def latency_cost(self, params: Params, shape: Shape) -> Cost | None:
-        return self.cost(params, shape)
-
-    def estimator(self, params: Params, seed: int, device: str) -> Any:
-        """The unfitted `mcm` detector of this setting, for a method that has one."""
-        return None
 
     @abstractmethod
     def cost(self, params: Params, shape: Shape) -> Cost | None:
         """None if it cannot be known."""
 
     @abstractmethod
-    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]: ...
+    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
+        """An outcome for each task. Only a method that can stack is given several at once."""
+
+    @abstractmethod
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        """The task's detector, trained to be kept. Its `decision_function` takes the dataset's own units."""
 
 
 def elapsed(started: float, device: str) -> float:

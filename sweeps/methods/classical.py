@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from mcm.parameters import Choice, Number, Parameter, count, positive
-from sweeps.fits import Params
 from sweeps.methods.base import SHARED_PARAMETERS, Cost, Shape
 from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.values import Params
 
 Arguments = Callable[[Params, np.ndarray, int], dict[str, Any]]
 

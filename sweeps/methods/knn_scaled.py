@@ -5,9 +5,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from mcm.detectors.scaling import paired_scalers
 from mcm.parameters import Choice, count
-from sweeps.fits import Params
 from sweeps.methods.base import SCALING, Cost, Shape
 from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.values import Params
 
 _TYPICAL_ROWS = 1_000
 

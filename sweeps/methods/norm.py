@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sweeps.fits import Params
 from sweeps.methods.base import Cost, Shape
 from sweeps.methods.single import Fitted, SingleMethod
+from sweeps.values import Params
 
 
 class Norm(SingleMethod):

@@ -5,14 +5,21 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
 from mcm.detectors.scaling import Scaler
-from sweeps.fits import Params
-from sweeps.methods.base import Method, Outcome, Scorer, Task, elapsed
+from sweeps.methods.base import Cost, Method, Outcome, Scorer, Shape, Task, elapsed
+from sweeps.methods.capabilities import Timing
+from sweeps.values import Params
+
+if TYPE_CHECKING:
+    from mcm.tables.encoding import TableEncoder
+    from sweeps.data.sources import Dataset
 
 _TIMED_ROWS = 64
 _MOST_TIMINGS, _MOST_TIMING_SECONDS = 10, 10
@@ -24,8 +31,22 @@ class Fitted(NamedTuple):
     model: Any = None  # The object behind the scorer, where a user would know it
 
 
-class SingleMethod(Method):
-    measures: tuple[str, ...] = ("latency",)
+@dataclass(frozen=True)
+class RefittedDetector:
+    """A baseline or a user's detector, behind the encoding and the scaling that it was trained with."""
+
+    model: Any  # The object that was fitted, where the method has one
+    params: Params
+    _scorer: Scorer
+    _encoder: "TableEncoder | None"
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of rows in the dataset's own units; higher is stranger."""
+        rows = np.asarray(X, dtype=float) if self._encoder is None else self._encoder.transform(X)
+        return np.asarray(self._scorer(rows), dtype=float).ravel()
+
+
+class SingleMethod(Method, Timing):
     dtype: type[np.floating] = np.float64  # Of the rows that it is given
 
     @abstractmethod
@@ -39,9 +60,12 @@ class SingleMethod(Method):
         return ("float64",) if params["scaling"] == "none" and self.dtype is np.float64 else ()
 
     def fit_unscaled(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
-        """`fit`, with the scaling in front of it and of its scorer."""
+        """`fit`, with the scaling in front of it and of its scorer.
+
+        The detector gets its own copy of the rows and the parameters, so whatever it edits stays with it.
+        """
         scaler = Scaler.fit(params["scaling"], rows)
-        fitted = self.fit(scaler.transform(rows, dtype=self.dtype), params, seed, device)
+        fitted = self.fit(scaler.transform(rows, dtype=self.dtype), deepcopy(params), seed, device)
         return fitted._replace(
             scorer=lambda scored: fitted.scorer(scaler.transform(scored, dtype=self.dtype))
         )
@@ -50,8 +74,22 @@ class SingleMethod(Method):
         self.prepare()
         for task in tasks:
             with seeded(task.fit.split.seed, device):
-                outcome = self._time(task, device) if task.fit.times_latency else self._train(task, device)
+                outcome = self._train(task, device)
             yield outcome
+
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        params, seed = task.fit.params, task.fit.split.seed
+        with seeded(seed, device):
+            fitted = self.fit_unscaled(task.training_rows(), params, seed, device)
+        return RefittedDetector(fitted.model, params, fitted.scorer, task.split.encoder)
+
+    def time(self, task: Task, device: str) -> Outcome:
+        self.prepare()
+        with seeded(task.fit.split.seed, device):
+            return self._time(task, device)
+
+    def timing_cost(self, params: Params, shape: Shape) -> Cost | None:
+        return self.cost(params, shape)
 
     def _train(self, task: Task, device: str) -> Outcome:
         rows, started = task.training_rows(), time.perf_counter()
@@ -88,9 +126,14 @@ def _timings(work: Callable[[], Any], device: str) -> tuple[Any, np.ndarray]:
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Libraries draw from the global generators. A notebook gets its own states back."""
+    """Libraries draw from the global generators. The next fit, or a notebook, gets its own states back.
+
+    So it does with torch's default type and its switch for gradients, which detectors often set for good.
+    """
     states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[torch.cuda.current_device()] if device == "cuda" else []):
+    default_dtype = torch.get_default_dtype()
+    gpus = [torch.cuda.current_device()] if device == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), torch.enable_grad():
         random.seed(seed)
         np.random.seed(seed)
         torch.manual_seed(seed)
@@ -99,6 +142,7 @@ def seeded(seed: int, device: str) -> Iterator[None]:
         finally:
             random.setstate(states[0])
             np.random.set_state(states[1])
+            torch.set_default_dtype(default_dtype)
 
 
 def lowered(asked: Params, used: Params) -> str | None:

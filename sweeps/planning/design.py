@@ -7,7 +7,7 @@ from sweeps.data.sources import Source
 from sweeps.fits import Params
 from sweeps.methods.base import Method
 from sweeps.planning.search import Sampling, Space
-from sweeps.studies.schema import Study
+from sweeps.studies.schema import Resources, Study
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Arm:
     variant: Params
     sampling: Sampling
     tuning: "Arm | None" = None  # The search whose winner this arm starts from
+    resources: Resources | None = None
     published: bool = False  # Whether the method's published settings stand in for that search
 
 

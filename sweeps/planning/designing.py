@@ -12,6 +12,7 @@ from sweeps.data.resolving import resolve_datasets
 from sweeps.data.sources import Source
 from sweeps.fits import canonical_json
 from sweeps.methods.base import Method
+from sweeps.methods.capabilities import MEASURED_BY, PublishedSettings
 from sweeps.methods.registry import built_in_methods, find_method
 from sweeps.planning.choosing import chosen_entries
 from sweeps.planning.design import Arm, Design
@@ -54,9 +55,11 @@ class _Designer:
             if first != listed._replace(included=first.included):
                 raise InputError(f"Two different studies are named {listed.name!r}. Rename one file.")
         if request.published_settings:  # They take the place of a tuning study that came along.
-            for name in {str(method.tuning_study) for method in built_in_methods().values()} & {
-                *self._listed
-            }:
+            for name in {
+                method.tuning_study
+                for method in built_in_methods().values()
+                if isinstance(method, PublishedSettings)
+            } & {*self._listed}:
                 if self._listed[name].included:
                     del self._listed[name]
 
@@ -120,7 +123,7 @@ class _Designer:
 
     def _arm(self, label: str, entry: Entry, listed: Listed) -> Arm:
         study, method = listed.study, self.method(entry.method or label)
-        if study.measure and study.measure not in method.measures:
+        if study.measure and not isinstance(method, MEASURED_BY[study.measure]):
             raise InputError(f"{label} has no `measure: {study.measure}`. Take it out of this study.")
         shown = (
             method.name if label.endswith(method.name) and ".py:" in label else label
@@ -132,8 +135,10 @@ class _Designer:
             search = self._search(shown, entry, method, study, listed, kept={*variant, *axes})
             return replace(search, sources=sources, axes=axes, variant=variant)
 
-        published = entry.start == "published" or (listed.published_settings and bool(method.tuning_study))
-        if published and not method.tuning_study:
+        published = entry.start == "published" or (
+            listed.published_settings and isinstance(method, PublishedSettings)
+        )
+        if published and not isinstance(method, PublishedSettings):
             raise InputError(f"{label} has no published settings. Use `start: tuned`, with a `search`.")
         stage_label, stage, home = self._tuning_entry(label, entry, method, study)
         changes: dict[str, Any] = {
@@ -142,7 +147,9 @@ class _Designer:
         }
         # The overrides reach the arm through its tuning stage.
         tuning = self._search(stage_label, stage.model_copy(update=changes), method, home, listed, kept=set())
-        return Arm(shown, method, sources, {}, {}, axes, variant, Sampling(), tuning, published)
+        return Arm(
+            shown, method, sources, {}, {}, axes, variant, Sampling(), tuning, entry.resources, published
+        )
 
     def _tuning_entry(
         self, label: str, entry: Entry, method: Method, study: Study
@@ -150,7 +157,7 @@ class _Designer:
         """The entry whose search a `start: tuned` arm starts from, with its label and its study."""
         if entry.search:
             return label, entry, study
-        if method.tuning_study:
+        if isinstance(method, PublishedSettings):
             home = load_study(method.tuning_study)[1]
             return method.name, home.methods[method.name], home
         every = [listed.study for listed in self._listed.values()]
@@ -196,11 +203,13 @@ class _Designer:
             raise InputError(
                 f"Halving sets the epochs of {label} itself. Give `epochs` one value, in `params`."
             )
-        return Arm(label, method, [], params, space, {}, {}, Sampling.of(study, space))
+        return Arm(
+            label, method, [], params, space, {}, {}, Sampling.of(study, space), resources=entry.resources
+        )
 
     def _overrides(self, label: str, method: Method, overrides: dict[str, list[Any]]) -> dict[str, list[Any]]:
         found = {}
-        names = {name.lower() for name in (label, *method.aliases)}
+        names = {name.lower() for name in (label, method.name, *method.aliases)}
         # Bare keys first, so that a key with a method's name wins.
         for key, values in sorted(overrides.items(), key=lambda item: "." in item[0]):
             owner, _, name = key.rpartition(".")

@@ -13,6 +13,7 @@ from mcm.training.trainer import Trainer
 from sweeps.data.sources import Source
 from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
 from sweeps.methods.base import Cost, Method, Shape, elapsed
+from sweeps.methods.capabilities import Timing, stacking_of
 
 UNKNOWN_SECONDS = 10.0  # What stands in where a number is needed all the same
 _SECONDS_PER_FIT = 0.02  # Metrics and storing
@@ -104,9 +105,10 @@ class TimeModel:
         rate = getattr(rates, fit.params.get("precision", ""), rates.fp32 * _BASELINE_EFFICIENCY)
         own = (cost.flops - cost.mask_flops) / rate + cost.mask_flops / rates.masks
         own += cost.updates * rates.update_seconds + cost.cpu_seconds + _SECONDS_PER_FIT
-        if not method.stacks or fit.times_latency:
+        stacking = stacking_of(method, fit)
+        if stacking is None:
             return Price(own + cost.steps * rates.step_seconds)
-        limit = method.stack_limit(fit.params, shape, device, _STACK_BYTES)
+        limit = stacking.stack_limit(fit.params, shape, device, _STACK_BYTES)
         return Price(own, cost.steps * rates.stack_step_seconds, limit)
 
     def host_bytes(self, fit: Fit) -> int:
@@ -116,7 +118,9 @@ class TimeModel:
 
     def _cost(self, fit: Fit) -> Cost | None:
         method = self.methods[fit.setting.method]
-        return (method.latency_cost if fit.times_latency else method.cost)(fit.params, self._shape(fit))
+        if isinstance(method, Timing) and fit.measure == "latency":
+            return method.timing_cost(fit.params, self._shape(fit))
+        return method.cost(fit.params, self._shape(fit))
 
     def _shape(self, fit: Fit) -> Shape:
         source, protocol = self.sources[fit.split.dataset], fit.split.protocol

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 from sweeps.fits import Fit
 from sweeps.methods.base import Checkpoint, Method
+from sweeps.methods.capabilities import stacking_of
 from sweeps.planning.estimates import Price, TimeModel
 from sweeps.planning.plan import Plan
+from sweeps.studies.schema import Resources
 
 SHORTEST_SECONDS = 10  # Well above what Ray adds to a trial
 LONGEST_SECONDS = 120  # What a lost node may cost, unless it takes longer to fill the device
@@ -28,6 +30,7 @@ class Pack:
     host_bytes: int
     starts: Mapping[str, Checkpoint] = field(default_factory=dict)  # By key
     resumable: frozenset[str] = frozenset()  # The keys whose checkpoints are wanted
+    resources: Resources | None = None  # What its entry asks for
 
     @property
     def dataset(self) -> str:
@@ -64,7 +67,9 @@ class PackQueue:
         runs: dict[Hashable, list[Fit]] = {}
         for fit in fits:
             method = self._model.methods[fit.setting.method]
-            runs.setdefault((method.name, fit.split.dataset, method.lineage(fit)), []).append(fit)
+            stacking = stacking_of(method, fit)
+            lineage = stacking.lineage(fit) if stacking else fit.key
+            runs.setdefault((method.name, fit.split.dataset, lineage), []).append(fit)
         # Neighbours share a split, which is built once.
         for run in sorted(runs.values(), key=lambda run: run[0].split.key):
             run.sort(key=lambda fit: fit.params["epochs"] if len(run) > 1 else 0)
@@ -80,7 +85,10 @@ class PackQueue:
                 if self._model.knows(fit) and price
                 else self._plan.entries.get(fit.key)
             )
-            name = (method.name, fit.split.dataset, method.stack_key(fit), fit.times_latency, kind)
+            stacking = stacking_of(method, fit)
+            stack_key = stacking.stack_key(fit) if stacking else None
+            resources = self._plan.resources.get(fit.key)
+            name = (method.name, fit.split.dataset, stack_key, fit.timed_on, kind, resources)
             group = self._groups[device].setdefault(name, _Group(by_timings=not self._model.knows(fit)))
             group.runs.append(run)
             group.prices.append(price)
@@ -105,7 +113,9 @@ class PackQueue:
             del groups[name]
         fits = [fit for run in reversed(runs) for fit in run]
         method = self._model.methods[fits[0].setting.method]
-        return Pack(method, fits, device, price.of(size) if price else None, self._model.host_bytes(fits[0]))
+        seconds = price.of(size) if price else None
+        resources = self._plan.resources.get(fits[0].key)
+        return Pack(method, fits, device, seconds, self._model.host_bytes(fits[0]), resources=resources)
 
     def drain(self, workers: Mapping[str, int]) -> Iterator[Pack]:
         for device in self._groups:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from sweeps.fits import Fit
 from sweeps.store.records import StudyRecord
+from sweeps.studies.schema import Resources
 
 
 @dataclass
@@ -13,6 +14,7 @@ class Plan:
     later: dict[str, dict[int, list[Fit]]] = field(default_factory=dict)  # By study and cell
     stages_after: dict[str, int] = field(default_factory=dict)  # By key: stages that wait for it in turn
     entries: dict[str, str] = field(default_factory=dict)  # By key: the label of the entry that asked first
+    resources: dict[str, Resources] = field(default_factory=dict)  # By key, where an entry asks for any
     # For successive halving: the fits that a longer one may carry on from, and which from which.
     resumable: set[str] = field(default_factory=set)
     follows: dict[str, str] = field(default_factory=dict)

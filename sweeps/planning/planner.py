@@ -12,7 +12,8 @@ from itertools import product
 from typing import Any
 
 from sweeps.data.sources import Source
-from sweeps.fits import Fit, Params, Setting, SplitSpec, canonical_json
+from sweeps.fits import Fit, Measure, Params, Setting, SplitSpec, canonical_json
+from sweeps.methods.capabilities import PublishedSettings
 from sweeps.planning import search
 from sweeps.planning.design import Arm, Design
 from sweeps.planning.plan import Plan
@@ -119,7 +120,7 @@ class Planner:
         design: Design,
         source: Source,
         split: SplitSpec,
-        measure: str | None,
+        measure: Measure | None,
     ) -> Stage:
         study = design.study
         return Stage(
@@ -135,7 +136,9 @@ class Planner:
             behind=self._behind[design.name],
         )
 
-    def _fit(self, arm: Arm, source: Source, measure: str | None, chosen: Params, split: SplitSpec) -> Fit:
+    def _fit(
+        self, arm: Arm, source: Source, measure: Measure | None, chosen: Params, split: SplitSpec
+    ) -> Fit:
         method, hardware = arm.method, self._hardware
         memo = (method.name + method.version, split.protocol, repr(chosen))
         if memo not in self._settings:
@@ -144,16 +147,20 @@ class Planner:
         setting = self._settings[memo]
         marks = method.marks(setting.params, split.protocol, source.features)
         if measure != "latency":
-            return Fit(split, setting, measure, marks)
+            return Fit(split, setting, measure, marks=marks)
         # A timing is the one result that belongs to its hardware. The first release's keys lack the name.
         device = hardware.device if method.uses_gpu else "cpu"
-        fit, name = Fit(split, setting, f"latency-{device}", marks), hardware.names.get(device, device)
+        fit, name = Fit(split, setting, measure, device, marks), hardware.names.get(device, device)
         return fit if hardware.timed_on.get(fit.key) == name else replace(fit, marks=(*marks, name))
 
     def _tuning(self, arm: Arm, tuning: Arm, design: Design, source: Source) -> Stage:
         """The search that an arm starts from. Arms of all studies share it."""
         study = design.study
-        base = (arm.method.published_setting(source.name) or {}) if arm.published else {}
+        base = (
+            arm.method.published_setting(source.name)
+            if arm.published and isinstance(arm.method, PublishedSettings)
+            else {}
+        )
         fixed = base | tuning.params
         memo = (
             source.name,

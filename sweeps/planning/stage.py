@@ -73,6 +73,8 @@ class Stage:
             for fit in fits:
                 self.plan.fits.setdefault(fit.key, fit)
                 self.plan.entries.setdefault(fit.key, self.arm.label)
+                if self.arm.resources:
+                    self.plan.resources.setdefault(fit.key, self.arm.resources)
                 if after := rounds_after + self.stages_after:
                     self.plan.stages_after[fit.key] = after
         return keys

@@ -1,71 +1,84 @@
-"""The store's format. Changing it needs a new version and a migration; new parameters go into `params`."""
+"""The store's format. Changing it needs a new version, and a conversion in upgrade.py."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_KEY = b"mcm_store_format"
 _METADATA = {VERSION_KEY: str(FORMAT_VERSION).encode()}
 
-MCM_COLUMNS = {
-    "lr": pa.float64(),
-    "diversity_weight": pa.float64(),
-    "n_masks": pa.int64(),
-    "epochs": pa.int64(),
-    "batch_size": pa.int64(),
-    "masking": pa.string(),
-    "diversity": pa.string(),
-    "structure": pa.string(),
-    "precision": pa.string(),
-}
+Status = Literal["ok", "diverged", "skipped", "failed"]
+# Each field's annotation carries the type of its Parquet column.
+Name = Annotated[str, pa.string()]
+Text = Annotated[str | None, pa.string()]
+Real = Annotated[float | None, pa.float64()]
+Whole = Annotated[int | None, pa.int64()]
 
-FITS = pa.schema(
-    {
-        "key": pa.string(),
-        "dataset": pa.string(),
-        "method": pa.string(),
-        "protocol": pa.string(),
-        "seed": pa.int64(),
-        "train_contamination": pa.float64(),
-        "contamination_reserve": pa.float64(),
-        "anomaly_type": pa.string(),
-        "measure": pa.string(),
-        "params": pa.string(),
-        "status": pa.string(),
-        "error": pa.string(),
-        "note": pa.string(),
-        "auc_roc": pa.float64(),
-        "auc_pr": pa.float64(),
-        "validation_auc_pr": pa.float64(),
-        "probe_auc": pa.float64(),
-        "fit_seconds": pa.float64(),
-        "pack_size": pa.int64(),
-        **MCM_COLUMNS,
-        "scaling": pa.string(),
-        "dataset_hash": pa.string(),
-        "split_key": pa.string(),
-        "device": pa.string(),
-        "device_name": pa.string(),
-        "versions": pa.string(),
-        "finished_at": pa.timestamp("us", tz="UTC"),
-        # Since format 2; empty in older parts.
-        "f1": pa.float64(),
-        "anomaly_rate": pa.float64(),
-        "score_seconds": pa.float64(),
-        "method_version": pa.string(),
-        "traceback": pa.string(),
-        "loss_epochs": pa.list_(pa.int32()),
-        "losses": pa.list_(pa.float32()),
-        "shipped": pa.bool_(),
-        "mask_mean": pa.float64(),
-        "mask_sd": pa.float64(),
-        "flat_mask_auc_pr": pa.float64(),
-    },
-    metadata=_METADATA,
-)
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What became of one fit: a row of `fits/`. docs/store.md describes the columns."""
+
+    key: Name
+    dataset: Name
+    method: Name
+    protocol: Text = None
+    seed: Whole = None
+    train_contamination: Real = None
+    contamination_reserve: Real = None
+    anomaly_type: Text = None
+    measure: Text = None
+    params: Text = None
+
+    status: Annotated[Status, pa.string()]
+    error: Text = None
+    note: Text = None
+    auc_roc: Real = None
+    auc_pr: Real = None
+    validation_auc_pr: Real = None
+    probe_auc: Real = None
+    fit_seconds: Real = None
+    pack_size: Whole = None
+
+    # Copies of some parameters, for easy queries. New ones go into `params` alone.
+    lr: Real = None
+    diversity_weight: Real = None
+    n_masks: Whole = None
+    epochs: Whole = None
+    batch_size: Whole = None
+    masking: Text = None
+    diversity: Text = None
+    structure: Text = None
+    precision: Text = None
+    scaling: Text = None
+
+    dataset_hash: Text = None
+    split_key: Text = None
+    device: Text = None
+    device_name: Text = None
+    versions: Text = None
+    finished_at: Annotated[datetime, pa.timestamp("us", tz="UTC")] = field(
+        default_factory=lambda: datetime.now(UTC)
+    )
+
+    f1: Real = None
+    anomaly_rate: Real = None
+    score_seconds: Real = None
+    method_version: Text = None
+    traceback: Text = None
+    loss_epochs: Annotated[list[int] | None, pa.list_(pa.int32())] = None
+    losses: Annotated[list[float] | None, pa.list_(pa.float32())] = None
+    shipped: Annotated[bool, pa.bool_()] = False
+    mask_mean: Real = None
+    mask_sd: Real = None
+    flat_mask_auc_pr: Real = None
+
+
+FITS = pa.schema({column.name: get_args(column.type)[1] for column in fields(Result)}, metadata=_METADATA)
 SCORES = pa.schema({"key": pa.string(), "scores": pa.large_list(pa.float64())}, metadata=_METADATA)
 ARTIFACTS = pa.schema(
     {
@@ -89,13 +102,13 @@ class SplitRows:
 class Delivery:
     """Finished fits, on their way from a worker to the store."""
 
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    scores: dict[str, np.ndarray] = field(default_factory=dict)
-    artifacts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+    scores: dict[str, np.ndarray] = field(default_factory=dict)  # By key
+    artifacts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # By key and name
     splits: list[SplitRows] = field(default_factory=list)
 
     def extend(self, other: "Delivery") -> None:
-        self.rows += other.rows
+        self.results += other.results
         self.scores |= other.scores
         self.artifacts |= other.artifacts
         self.splits += other.splits

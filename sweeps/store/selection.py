@@ -2,31 +2,39 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pandas as pd
 
 from sweeps.store.records import Cell
+from sweeps.store.schema import Result
 
 DONE = ("ok", "diverged", "skipped")
 CRITERIA = {"test": "auc_pr", "validation": "validation_auc_pr", "label-free": "probe_auc"}
 
 
-class Result(NamedTuple):
+class Scorecard(NamedTuple):
+    """What selection and ranking need of a fit's result. A metric that it lacks is NaN."""
+
     status: str
-    auc_roc: float
-    auc_pr: float
-    validation_auc_pr: float
-    probe_auc: float
+    auc_roc: float = math.nan
+    auc_pr: float = math.nan
+    validation_auc_pr: float = math.nan
+    probe_auc: float = math.nan
     f1: float = math.nan
 
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        metrics = [getattr(result, name) for name in cls._fields[1:]]
+        return cls(result.status, *(math.nan if value is None else value for value in metrics))
 
-Results = Mapping[str, Result]
+
+Results = Mapping[str, Scorecard]  # By key
 
 
-def results_by_key(fits: pd.DataFrame) -> dict[str, Result]:
-    columns = (fits[name].tolist() for name in Result._fields)
-    return dict(zip(fits["key"].tolist(), map(Result, *columns), strict=True))
+def results_by_key(fits: pd.DataFrame) -> dict[str, Scorecard]:
+    columns = (fits[name].tolist() for name in Scorecard._fields)
+    return dict(zip(fits["key"].tolist(), map(Scorecard, *columns), strict=True))
 
 
 def merit(rule: str, key: str, results: Results) -> float:

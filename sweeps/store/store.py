@@ -162,8 +162,9 @@ class Store:
                 for name, values in artifact.items()
             ]
             self._write(f"artifacts/{part}", pa.Table.from_pylist(arrays, schema.ARTIFACTS))
-        if delivery.rows:
-            self._write(f"fits/{part}", pa.Table.from_pylist(delivery.rows, schema.FITS))
+        if delivery.results:
+            rows = [vars(result) for result in delivery.results]
+            self._write(f"fits/{part}", pa.Table.from_pylist(rows, schema.FITS))
 
     def artifacts(self, keys: Collection[str]) -> dict[str, dict[str, np.ndarray]]:
         found: dict[str, dict[str, np.ndarray]] = {}

@@ -38,7 +38,7 @@ class Writer:
         while not closing:
             closing = self._closing.wait(_SECONDS_PER_PART)
             with self._lock:
-                if not self._waiting.rows:
+                if not self._waiting.results:
                     continue
                 delivery, self._waiting = self._waiting, Delivery()
             try:

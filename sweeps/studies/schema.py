@@ -62,6 +62,14 @@ def _space(value: Any) -> Any:
     }
 
 
+class Resources(Strict):
+    """What one fit of an entry needs, in place of one core or a share of a GPU."""
+
+    cpus: Annotated[int, Field(ge=1, le=1_024)] | None = None
+    gpus: Annotated[float, Field(ge=0, le=64)] | None = None
+    memory_gb: Annotated[float, Field(gt=0, le=100_000)] | None = None
+
+
 class Entry(Strict):
     """One method in a study. It makes one column, or one for each combination of its axes."""
 
@@ -73,6 +81,7 @@ class Entry(Strict):
     start: Literal["defaults", "tuned", "published"] = "defaults"
     higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
+    resources: Resources | None = None
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:

@@ -17,7 +17,7 @@ from mcm.training.trainer import Trainer
 from sweeps.data.sources import catalogue
 from sweeps.execution import preparation
 from sweeps.execution.dispatcher import Dispatcher
-from sweeps.execution.metrics import metrics
+from sweeps.execution.metrics import with_metrics
 from sweeps.execution.ray.cluster import Cluster
 from sweeps.execution.updates import Update
 from sweeps.methods.mcm import latency
@@ -26,7 +26,7 @@ from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
 from sweeps.planning.planner import Hardware, Planner
 from sweeps.store.f1 import f1_at_n
-from sweeps.store.schema import Delivery
+from sweeps.store.schema import Delivery, Result
 from sweeps.studies.request import Request
 
 DATASETS = ["wine", "wbc", "glass", "pima", "breastw", "cardio", "thyroid", "satellite"]
@@ -36,13 +36,13 @@ def dispatcher_for(*studies, device="cpu", **options):
     results, stored, said = {}, [], []
     planner = Planner(design_studies(Request(list(studies), seeds=[0], **options)), Hardware(device), results)
     model = TimeModel(built_in_methods(), catalogue(), device)
-    return Dispatcher(planner, results, model, lambda d: stored.extend(d.rows), said.append), stored, said
+    return Dispatcher(planner, results, model, lambda d: stored.extend(d.results), said.append), stored, said
 
 
 def play(dispatcher, pack, gpu=None, fails=lambda fit: False):
     facts = {"method": pack.method.name, "dataset": pack.dataset, "fit_seconds": 1, "score_seconds": 0}
     rows = [
-        {"key": fit.key, "status": "failed" if fails(fit) else "ok", "error": "boom", "auc_pr": 0.5, **facts}
+        Result(key=fit.key, status="failed" if fails(fit) else "ok", error="boom", auc_pr=0.5, **facts)
         for fit in pack.fits
     ]
     dispatcher.receive(pack, Update(Delivery(rows)), gpu)
@@ -74,8 +74,8 @@ def on_two_gpus(seed, broken, fails=lambda fit: False):
         slot = generator.choice(list(running))  # An empty choice would be a deadlock.
         used[slot[0]] += 1
         play(dispatcher, running.pop(slot), slot[0], lambda fit, slot=slot: slot[0] in broken or fails(fit))
-    assert len({row["key"] for row in stored}) == len(stored) == 40 * len(DATASETS)
-    return Counter(row["status"] for row in stored), said, used
+    assert len({row.key for row in stored}) == len(stored) == 40 * len(DATASETS)
+    return Counter(row.status for row in stored), said, used
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -167,7 +167,8 @@ def test_a_positive_rescaling_or_shift_of_the_scores_changes_no_metric(seed, exp
     scores = {role: generator.integers(20, size=n).astype(float) for role, n in sizes.items()}  # With ties
     labels = np.arange(40) >= 33
     moved = {role: (values + shift) * 10.0**exponent for role, values in scores.items()}
-    assert metrics(labels, moved) == metrics(labels, scores)
+    blank = Result(key="k", dataset="d", method="m", status="ok")
+    assert with_metrics(blank, labels, moved) == with_metrics(blank, labels, scores)
 
 
 def test_f1_flags_as_many_rows_as_there_are_anomalies_and_shares_ties():

@@ -19,7 +19,7 @@ from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
 from sweeps.planning.planner import Hardware, Planner
 from sweeps.store.records import Cell
-from sweeps.store.selection import Result, choose
+from sweeps.store.selection import Scorecard, choose
 from sweeps.studies.loading import built_in_studies
 from sweeps.studies.request import Request
 from sweeps.studies.schema import Range
@@ -35,7 +35,7 @@ def rounds_of(planner, merit=lambda fit: 0.5):
     results, rounds = planner._results, []
     while new := [fit for key, fit in planner.plan.fits.items() if key not in results]:
         rounds.append(new)
-        results |= {fit.key: Result("ok", 0.5, merit(fit), merit(fit), merit(fit)) for fit in new}
+        results |= {fit.key: Scorecard("ok", 0.5, merit(fit), merit(fit), merit(fit)) for fit in new}
         planner.advance()
     return rounds
 
@@ -131,7 +131,11 @@ def test_choosing_a_method_drops_the_stages_that_it_does_not_need():
 def test_the_leaderboard_gives_equal_budgets_and_tries_each_default():
     plan = planner_for("leaderboard").plan
     tried = Counter(fit.setting.method for fit in plan.fits.values())
-    assert tried == dict.fromkeys(built_in_methods(), 12) | {"mcm-auto": 1, "ecod": 1, "norm": 4}
+    assert tried == dict.fromkeys(built_in_methods().keys() - {"autoencoder"}, 12) | {
+        "mcm-auto": 1,
+        "ecod": 1,
+        "norm": 4,
+    }
     for cell in plan.studies[0].cells:
         default = built_in_methods()[cell.method].setting({}, "fair", "fp32")
         assert plan.fits[cell.untuned_keys[0]].setting.identity == default.identity
@@ -171,7 +175,7 @@ def picks(rule, by_seed):
     """`by_seed` holds a (test, validation, probe) triple or a status for each seed and setting."""
     keys = [[f"{seed}-{at}" for at in range(len(row))] for seed, row in enumerate(by_seed)]
     results = {
-        key: Result(value, 1, 1, 1, 1) if isinstance(value, str) else Result("ok", 0, *value)
+        key: Scorecard(value, 1, 1, 1, 1) if isinstance(value, str) else Scorecard("ok", 0, *value)
         for names, row in zip(keys, by_seed, strict=True)
         for key, value in zip(names, row, strict=True)
     }

@@ -39,7 +39,7 @@ class Cluster:
 
     def request(self, pack: Pack) -> dict[str, float]:
         # A GPU pack reserves no CPU, so that classical baselines can never keep a GPU waiting.
-        share = 1 if pack.fits[0].times_latency else 1 / PACKS_PER_GPU
+        share = 1 if pack.fits[0].timed_on else 1 / PACKS_PER_GPU
         resource, amount = ("CPU", 1.0) if pack.device == "cpu" else ("GPU", share)
         # Tune reuses a worker only for an equal request, hence few sizes. A pack larger than every node
         # gets the largest to itself, since the estimate may be too high.

@@ -1,6 +1,5 @@
 """What runs on a Ray worker. It imports little until it knows whether it may see a GPU."""
 
-import math
 import os
 import socket
 import threading
@@ -44,9 +43,12 @@ def train_pack(config: dict[str, Any]) -> None:
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for update in _as_they_come(updates):
-            for row in update.delivery.rows:
-                best |= {name: max(row[name], best.get(name, -math.inf)) for name in _TRACKED if name in row}
-                n_done, last_error = n_done + 1, row.get("error") or ""
+            for result in update.delivery.results:
+                n_done += 1
+                last_error = result.error or ""
+                for name in _TRACKED:
+                    if (value := getattr(result, name)) is not None:
+                        best[name] = max(value, best.get(name, value))
             tune.report({"update": update, "gpu": gpu, "fits_done": n_done, **best})
     if gpu and "CUDA" in last_error:
         raise RuntimeError(last_error)  # Such errors outlast a fit, so Tune must not use this process again.
@@ -68,10 +70,10 @@ def _as_they_come(updates: Iterator[Update]) -> Iterator[Update]:
     waiting: list[Update] = []
     while isinstance(item := queue.get(), Update):
         waiting.append(item)
-        if queue.empty() and any(update.delivery.rows for update in waiting):
+        if queue.empty() and any(update.delivery.results for update in waiting):
             yield merged(waiting)
             waiting = []
-    if any(update.delivery.rows for update in waiting):
+    if any(update.delivery.results for update in waiting):
         yield merged(waiting)
     if item is not None:
         raise item

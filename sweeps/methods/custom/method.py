@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 
 from mcm.errors import InputError, unknown_name
 from mcm.parameters import Choice
-from sweeps.fits import Params
+from sweeps.fits import Params, Setting, type_mark
 from sweeps.methods.base import SHARED_PARAMETERS, Shape
 from sweeps.methods.custom.arguments import CLASS_DEFAULT, REQUIRED, Argument, parameter_for
 from sweeps.methods.custom.bundle import Bundle
@@ -24,6 +25,15 @@ from sweeps.methods.single import Fitted, SingleMethod
 _SUPPLIED = ("random_state", "seed", "n_features", "device")
 _HIGHER_IS = Choice("auto", extension=True, options=("auto", "anomalous", "normal"))
 _RESERVED = (*SHARED_PARAMETERS, "higher_is")
+
+
+def _copies_of_mutable_defaults(maker: Callable[..., Any]) -> Params:
+    """With a default such as `layers=[8, 4]`, all fits in a process would otherwise edit one list."""
+    return {
+        name: deepcopy(argument.default)
+        for name, argument in inspect.signature(maker).parameters.items()
+        if isinstance(argument.default, list | dict | set)
+    }
 
 
 class CustomMethod(SingleMethod):
@@ -46,6 +56,7 @@ class CustomMethod(SingleMethod):
             self.name = self.reference = f"{self._home}.{self._class_name}"
             self._version_by_import_path()
 
+        self.aliases = (self._class_name,)
         maker = self._load()
         arguments = inspect.signature(maker).parameters.values()
         self._takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
@@ -61,28 +72,35 @@ class CustomMethod(SingleMethod):
         self.dtype = self._wanted_dtype(maker)
         self._sign_is_new = sign_once_misjudged(maker)
 
-    @property
-    def aliases(self) -> tuple[str, ...]:
-        return self.name, self._class_name
-
     def check(self, name: str, value: Any) -> Any:
         if self._takes_any and name not in self.parameters:
             return Argument(None).check(name, value)
         return super().check(name, value)
 
-    def simplify(self, params: Params) -> Params:
-        for name in (name for name, value in params.items() if value == REQUIRED):
-            raise InputError(f"{self.name} needs {name}. Give it with --set {self._class_name}.{name}=VALUE.")
-        return params
+    def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
+        setting = super().setting(chosen, protocol, precision)
+        for name, value in setting.params.items():
+            if value == REQUIRED:
+                raise InputError(
+                    f"{self.name} needs {name}. Give it with --set {self._class_name}.{name}=VALUE."
+                )
+        return setting
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        marks = [*super().marks(params, protocol, n_features), *["tagged-sign"] * self._sign_is_new]
-        for name, rule in self.own_parameters.items() if self._bundle is None else ():
-            # Keys spell 1 and 1.0 alike, but a library may take one for a count and the other for a share.
+        marks = list(super().marks(params, protocol, n_features))
+        if self._sign_is_new:
+            marks.append("tagged-sign")
+        # A setting's identity spells 1 and 1.0 alike, but a detector may take them for a count and a share.
+        typed = {name: value for name, value in params.items() if name not in _RESERVED}
+        for name, parameter in self.own_parameters.items():
             value = params[name]
-            if value == 1 and isinstance(value, float) != isinstance(rule.default, float):
-                marks.append(f"{name}={value!r}")
-        return tuple(marks)
+            if self._bundle is None and value == 1:
+                del typed[name]
+                if isinstance(value, float) != isinstance(parameter.default, float):
+                    marks.append(f"{name}={value!r}")
+            elif type(parameter.default) is int and type(value) is int and value != 1:
+                del typed[name]  # `check` lets no other type through.
+        return (*marks, *type_mark(typed))
 
     def cost(self, params: Params, shape: Shape) -> None:
         return None
@@ -92,10 +110,12 @@ class CustomMethod(SingleMethod):
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         supplied = {"random_state": seed, "seed": seed, "n_features": rows.shape[1], "device": device}
-        own = {
-            name: value for name, value in params.items() if name not in _RESERVED and value != CLASS_DEFAULT
-        }
-        detector = self._load()(**own, **{name: supplied[name] for name in self._supplied})
+        maker = self._load()
+        arguments = _copies_of_mutable_defaults(maker)
+        for name, value in params.items():
+            if name not in _RESERVED and value != CLASS_DEFAULT:
+                arguments[name] = value
+        detector = maker(**arguments, **{name: supplied[name] for name in self._supplied})
         detector.fit(rows)
         stated = params["higher_is"]
         sign = -1 if stated == "normal" or (stated == "auto" and scores_normal_rows_higher(detector)) else 1

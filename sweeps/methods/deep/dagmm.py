@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import count, positive
-from sweeps.fits import Params
 from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
 from sweeps.methods.single import Fitted, lowered
+from sweeps.values import Params
 
 ENERGY_WEIGHT, PENALTY_WEIGHT = 0.1, 0.005
 

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import count, positive
-from sweeps.fits import Params
 from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import (
     DeepMethod,
@@ -21,6 +20,7 @@ from sweeps.methods.deep.base import (
     train_epoch,
 )
 from sweeps.methods.single import Fitted
+from sweeps.values import Params
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
 _LARGE_TABLE_ROWS = 10_000

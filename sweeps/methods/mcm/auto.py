@@ -1,26 +1,33 @@
 """AutoMCM as a sweep method."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import mcm
 from mcm.detectors import auto
 from mcm.parameters import Choice
-from sweeps.fits import Params
-from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.fits import Params, Setting
+from sweeps.methods.base import SCALING, Cost, Shape, Task
 from sweeps.methods.mcm.masked import stack_cost
+from sweeps.methods.mcm.refitting import fit_with_column_names
 from sweeps.methods.single import Fitted, SingleMethod
+
+if TYPE_CHECKING:
+    from sweeps.data.sources import Dataset
 
 
 class AutoMaskedCellModelling(SingleMethod):
     name = "mcm-auto"
     description = "AutoMCM: rebuilds each row from its neighbours, with no tuning"
     version = "2"
+    has_model_file = True
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
 
-    def simplify(self, params: Params) -> Params:
-        return params | ({"precision": "fp32"} if params["members"] == "neighbours" else {})
+    def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
+        if (self.defaults(protocol) | chosen)["members"] == "neighbours":
+            chosen = chosen | {"precision": "fp32"}  # It has no effect without networks.
+        return super().setting(chosen, protocol, precision)
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         cost = Cost()
@@ -33,9 +40,10 @@ class AutoMaskedCellModelling(SingleMethod):
         per_row = 3e-5 + 1e-6 * shape.features + 1.5e-10 * kept * (shape.features + 20)
         return cost._replace(cpu_seconds=per_row * (min(kept, 1_000) + shape.scored_rows))
 
-    def estimator(self, params: Params, seed: int, device: str) -> Any:
-        own = {name: params[name] for name in auto.AUTO_PARAMETERS}
-        return mcm.AutoMCM(**own, random_state=seed, device=device)
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        own = {name: task.fit.params[name] for name in auto.AUTO_PARAMETERS}
+        estimator = mcm.AutoMCM(**own, random_state=task.fit.split.seed, device=device)
+        return fit_with_column_names(estimator, task, dataset)
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         own = {name: params[name] for name in auto.AUTO_PARAMETERS}

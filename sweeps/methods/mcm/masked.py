@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -28,10 +28,15 @@ from mcm.training.memory import (
     training_bytes,
 )
 from mcm.training.trainer import Trainer
-from sweeps.fits import Fit, Params
+from sweeps.fits import Fit, Params, Setting
 from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task, elapsed
+from sweeps.methods.capabilities import CaseStudies, PublishedSettings, Stacking, Timing
 from sweeps.methods.mcm import latency
 from sweeps.methods.mcm.interpretability import check_masks, interpret
+from sweeps.methods.mcm.refitting import fit_with_column_names
+
+if TYPE_CHECKING:
+    from sweeps.data.sources import Dataset
 
 MEMORY_SHARE = 0.4  # Of what is free; two packs share a GPU.
 
@@ -65,38 +70,34 @@ def _data_key(fit: Fit) -> Hashable:
     return fit.split.key, fit.params["scaling"], cap and (cap, fit.split.seed)
 
 
-class MaskedCellModelling(Method):
-    name = "mcm"
-    description = "Masked cell modelling (Yin et al., 2024) and its variants"
-    own_parameters = PARAMETERS
+class StackedNetwork(Method, Stacking, Timing):
+    """MCM's network on its stacked trainer, whichever of its parameters a subclass offers."""
+
     uses_gpu = True
-    stacks = True
-    measures = ("latency", "interpretability")
-    tuning_study = "tuning"
-    takes_bare_keys = True
+    has_model_file = True
     columns = (
         "lr", "diversity_weight", "n_masks", "epochs", "batch_size", "masking", "diversity", "structure",
         "precision",
     )  # fmt: skip
 
     def defaults(self, protocol: str) -> Params:
-        return super().defaults(protocol) | ({"scaling": "none"} if protocol == "released" else {})
+        defaults = super().defaults(protocol)
+        if protocol == "released":
+            defaults["scaling"] = "none"
+        return defaults
 
-    def published_setting(self, dataset: str) -> Params:
-        if dataset not in _published_settings():
-            raise InputError(f"{dataset} has no published settings. Drop --published-settings to tune it.")
-        return _published_settings()[dataset]
-
-    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        learned = params["masking"] in LEARNED_MASKINGS
-        return ("bf16-masks",) if learned and _has_bf16_masks(params["precision"], n_features) else ()
-
-    def simplify(self, params: Params) -> Params:
+    def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
+        # Parameters that have no effect get one fixed value, so that equal fits share a key.
+        params = self.defaults(protocol) | chosen
         if params["masking"] == "none":
             params["n_masks"] = 1
         if params["masking"] not in LEARNED_MASKINGS or params["n_masks"] == 1:
             params["diversity_weight"] = 0.0
-        return params
+        return super().setting(params, protocol, precision)
+
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
+        learned = params["masking"] in LEARNED_MASKINGS
+        return ("bf16-masks",) if learned and _has_bf16_masks(params["precision"], n_features) else ()
 
     def stack_key(self, fit: Fit) -> Hashable:
         return replace(Recipe.from_params(fit.params), epochs=1), fit.params["max_train_rows"]
@@ -104,33 +105,37 @@ class MaskedCellModelling(Method):
     def lineage(self, fit: Fit) -> Hashable:
         # A long run passes through every shorter one.
         others = tuple(value for name, value in fit.params.items() if name != "epochs")
-        return fit.split.key, fit.split.seed, others, fit.times_latency
+        return fit.split.key, fit.split.seed, others
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         return stack_cost(Recipe.from_params(params), shape)
 
-    def latency_cost(self, params: Params, shape: Shape) -> Cost:
+    def time(self, task: Task, device: str) -> Outcome:
+        return latency.measure_latency(task, device)
+
+    def timing_cost(self, params: Params, shape: Shape) -> Cost:
         return stack_cost(replace(Recipe.from_params(params), epochs=2 * latency.TIMED_STEPS), shape)
 
-    def can_be_timed(self, params: Params, n_features: int, device: str) -> bool:
+    def has_room_to_time(self, params: Params, n_features: int, device: str) -> bool:
         recipe = Recipe.from_params(params)
         return training_bytes(recipe, recipe.batch_size, n_features) <= latency.free_bytes(device) / 2
 
     def stack_limit(self, params: Params, shape: Shape, device: str, n_bytes: int) -> int:
         return stack_size(Recipe.from_params(params), shape.train_rows, shape.features, device, n_bytes)
 
-    def estimator(self, params: Params, seed: int, device: str) -> Any:
-        own = {name: params[name] for name in PARAMETERS}
-        return mcm.MCM(**own, random_state=seed, device=device)
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        own = {name: task.fit.params[name] for name in PARAMETERS}
+        estimator = mcm.MCM(**own, random_state=task.fit.split.seed, device=device)
+        return fit_with_column_names(estimator, task, dataset)
 
-    def batches(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
-        alike: dict[tuple[Shape, Recipe, object], list[list[Task]]] = {}
+    def stacks(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
+        alike: dict[tuple[Shape, Recipe, int], list[list[Task]]] = {}
         for run in self._runs(tasks):
             fit, start = run[-1].fit, run[0].start
             rows, n_features = run[0].split.train.features.shape
             shape = Shape(min(rows, fit.params["max_train_rows"] or rows), 0, n_features)
-            apart = fit.key if fit.times_latency else start and start.state.epochs_done
-            alike.setdefault((shape, Recipe.from_params(fit.params), apart), []).append(run)
+            epochs_done = start.state.epochs_done if start else 0
+            alike.setdefault((shape, Recipe.from_params(fit.params), epochs_done), []).append(run)
         batches = []
         available = int(MEMORY_SHARE * free_bytes(device))
         for (shape, *_), runs in alike.items():
@@ -140,8 +145,6 @@ class MaskedCellModelling(Method):
         return batches
 
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        if tasks[0].fit.times_latency:
-            return (latency.measure_latency(task, device) for task in tasks)
         return _train_stack(self._runs(tasks), device)
 
     def _runs(self, tasks: Sequence[Task]) -> list[list[Task]]:
@@ -150,6 +153,19 @@ class MaskedCellModelling(Method):
         for task in sorted(tasks, key=lambda task: task.fit.params["epochs"]):
             runs.setdefault(self.lineage(task.fit), []).append(task)
         return list(runs.values())
+
+
+class MaskedCellModelling(StackedNetwork, CaseStudies, PublishedSettings):
+    name = "mcm"
+    description = "Masked cell modelling (Yin et al., 2024) and its variants"
+    own_parameters = PARAMETERS
+    takes_bare_keys = True
+    tuning_study = "tuning"
+
+    def published_setting(self, dataset: str) -> Params:
+        if dataset not in _published_settings():
+            raise InputError(f"{dataset} has no published settings. Drop --published-settings to tune it.")
+        return _published_settings()[dataset]
 
 
 def _train_stack(runs: list[list[Task]], device: str) -> Iterator[Outcome]:

@@ -131,6 +131,7 @@ class Method(ABC):
     takes_bare_keys = False  # Whether `--set KEY=VALUE` reaches it without its name
     aliases: tuple[str, ...] = ()  # What `--set METHOD.KEY` may call it besides its name
     columns: tuple[str, ...] = ()  # Parameters that have a column of their own in the store
+    stands_in_for: str | None = None  # The built-in method that it extends, whose studies it can take over
     reference: str | None = None  # How to find a method that is not built in, from any folder
 
     @property

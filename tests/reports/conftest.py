@@ -15,7 +15,7 @@ from sweeps.data.sources import catalogue
 from sweeps.fits import canonical_json
 from sweeps.reports.figures import canvas
 from sweeps.store.records import Cell, RunRecord, StudyRecord
-from sweeps.store.schema import Delivery
+from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store, new_id
 from sweeps.studies.loading import parse_yaml
 
@@ -70,7 +70,7 @@ class MadeUp:
         definition = dict(definition) | ({} if report is None else {"report": parse_yaml(report)})
         record = StudyRecord(name, "", datasets=shapes, cells=cells, definition=definition, **facts)
         run = RunRecord(new_id(), "mcm run <script>alert(1)</script>", {}, [record])
-        Store(self.out).add(Delivery(rows))
+        Store(self.out).add(Delivery([Result(**row) for row in rows]))
         Store(self.out).write_run(run)
         return run.id
 

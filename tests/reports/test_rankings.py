@@ -12,7 +12,7 @@ from scipy.stats import binom
 from sklearn.linear_model import LogisticRegression
 
 from sweeps.reports.statistics import Pair, alike_groups, elo_ratings, friedman_p, holm, win_rates
-from sweeps.store.schema import Delivery
+from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store
 
 
@@ -109,7 +109,7 @@ def test_fitting_tuning_and_scoring_are_timed_apart(store):
     table["a", "tuned", store.Fields(tuned_by="tuning", tried=3)] = [fit(0.5, 1)]
     store.run("s", table, tuning_keys=["t0", "t1", "t2"])
     stage = [store.fit(f"t{at}", "a", "tuned", outcome=fit(0.3, 10)[0]) for at in range(3)]
-    Store("results").add(Delivery(stage))
+    Store("results").add(Delivery([Result(**row) for row in stage]))
     store.report()
     # Dataset b counts for neither, as one column lacks it.
     times = store.table("s-ranking")[["Fitting", "Tuning", "Scoring", "Training time", "Share of time"]]

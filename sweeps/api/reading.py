@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from mcm.errors import InputError
+from sweeps.reports.chosen_fits import selected_fits, study_view
 from sweeps.reports.comparing import Comparison, previous_version
-from sweeps.reports.selected import selected_fits, study_view
 from sweeps.reports.status import damage_notes
 from sweeps.reports.stored import StoredFits
 from sweeps.store.store import Contents, Store

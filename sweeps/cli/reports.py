@@ -41,7 +41,7 @@ def status(
     """Count done, failed and missing fits, also while a run is going."""
     from rich.console import Console
 
-    from sweeps.reports.gathering import gather
+    from sweeps.reports.joining import join_runs
     from sweeps.reports.render.terminal import print_table
     from sweeps.reports.status import damage_notes, status_table, tracebacks
     from sweeps.reports.stored import StoredFits
@@ -49,11 +49,11 @@ def status(
 
     store = Store(out)
     contents = store.read()
-    gathering = gather(contents.runs, StoredFits(contents.fits))
-    records = [study.record for study in gathering.studies.values()]
+    joined = join_runs(contents.runs, StoredFits(contents.fits))
+    records = [study.record for study in joined.studies.values()]
     table, complete = status_table(records, contents.fits)
     table.notes += (
-        damage_notes(contents.damaged, store.location.describe("")) + gathering.faults + gathering.left_out
+        damage_notes(contents.damaged, store.location.describe("")) + joined.faults + joined.left_out
     )
     print_table(table, Console())
     for text in tracebacks(records, contents.fits) if show_tracebacks else ():

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcm.errors import InputError, unknown_name
 from sweeps.reports import overview
 from sweeps.reports.folder import ReportFolder, is_current, refuse_foreign_files
-from sweeps.reports.gathering import Gathering, describe_fault, gather
+from sweeps.reports.joining import JoinedRuns, describe_fault, join_runs
 from sweeps.reports.naming import CLAIMS, FIGURE_FORMATS, LARGEST_GAPS, PAGE, file_stem, slug
 from sweeps.reports.picture import Picture
 from sweeps.reports.render.formats import to_csv, to_markdown
@@ -45,8 +45,8 @@ def has_report(store: Store, contents: Contents) -> bool:
     return is_current(store, _stamp(contents))
 
 
-def _views(gathering: Gathering, stored: StoredFits, metrics: Sequence[str] = ()) -> list[StudyView]:
-    return [StudyView(study, stored, metrics) for study in gathering.studies.values() if study.record.cells]
+def _views(joined: JoinedRuns, stored: StoredFits, metrics: Sequence[str] = ()) -> list[StudyView]:
+    return [StudyView(study, stored, metrics) for study in joined.studies.values() if study.record.cells]
 
 
 def _artifacts(store: Store, view: StudyView) -> Artifacts:
@@ -56,11 +56,11 @@ def _artifacts(store: Store, view: StudyView) -> Artifacts:
 def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterator[Table]:
     """What a run prints when it ends: its studies, with the comparable results of earlier runs."""
     stored = StoredFits(contents.fits)
-    gathering = gather([*(other for other in contents.runs if other.id != run.id), run], stored)
-    views = {view.record.name: view for view in _views(gathering, stored)}
+    joined = join_runs([*(other for other in contents.runs if other.id != run.id), run], stored)
+    views = {view.record.name: view for view in _views(joined, stored)}
     for name in (record.name for record in run.studies if record.name in views):
         tables = printed_tables(views[name], _artifacts(store, views[name]))
-        left_out = [note for note in gathering.left_out if note.startswith(f"{name}: ")]
+        left_out = [note for note in joined.left_out if note.startswith(f"{name}: ")]
         more = [f"mcm status lists {len(left_out) - 1} more that are left out."] * (len(left_out) > 1)
         tables[-1].notes = [*tables[-1].notes, *left_out[:1], *more]
         yield from tables
@@ -147,8 +147,8 @@ def write_report(
             "stored fits are reused."
         )
     stored = StoredFits(contents.fits)
-    gathering = gather(contents.runs, stored, run_id)
-    by_study = _study_sections(store, _views(gathering, stored, metrics), gathering.faults, n_jobs)
+    joined = join_runs(contents.runs, stored, run_id)
+    by_study = _study_sections(store, _views(joined, stored, metrics), joined.faults, n_jobs)
     views = list(by_study)
     reproduction = overview.Reproduction(views)
     shared = reproduction.section()
@@ -168,10 +168,10 @@ def write_report(
     fits = overview.fits_behind(views, contents.fits)
     answers = {
         "What ran": overview.what_ran(views, fits),
-        "How complete": overview.completeness(views, fits, gathering.left_out),
+        "How complete": overview.completeness(views, fits, joined.left_out),
         "Who wins": overview.winners(by_study),
         "What reproduces": reproduction.findings(),
     }
-    files[PAGE] = render_page(sections, answers, views, gathering, contents).encode()
+    files[PAGE] = render_page(sections, answers, views, joined, contents).encode()
     ReportFolder(store).replace(files, sources, _stamp(contents, *filter(None, [run_id, *metrics])))
-    return gathering.faults
+    return joined.faults

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from sweeps.fits import canonical_json
-from sweeps.reports.gathering import Gathered, keys_of, owns
+from sweeps.reports.joining import JoinedStudy, keys_of, owns
 from sweeps.reports.matrix import Measured
 from sweeps.reports.stored import LEAST_LOSS_DROP, StoredFits
 from sweeps.reports.table import some
@@ -40,7 +40,7 @@ def _grouped(pairs: Iterable[tuple[Any, str]]) -> dict[Any, list[str]]:
 
 @dataclass
 class Captions:
-    study: Gathered
+    study: JoinedStudy
     stored: StoredFits
     measured: list[Measured]
     label: Callable[[str], str]

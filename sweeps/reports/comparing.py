@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports.gathering import gather, place
+from sweeps.reports.joining import join_runs, place
 from sweeps.reports.matrix import Measured
 from sweeps.reports.statistics import FEWEST_DATASETS, SIGNIFICANCE, compare_pair
 from sweeps.reports.table import Row, Table, Value, counted, some
@@ -28,7 +28,7 @@ def previous_version(latest: StudyView, runs: list[RunRecord]) -> StudyView:
     name = latest.record.name
     for count in range(len(runs) - 1, 0, -1):
         if name in (record.name for record in runs[count - 1].studies):
-            study = gather(runs[:count], latest.stored).studies.get(name)
+            study = join_runs(runs[:count], latest.stored).studies.get(name)
             earlier = StudyView(study, latest.stored) if study else latest
             if any(old.keys != new.keys and not old.problem for old, new in _same_cells(earlier, latest)):
                 return earlier

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from mcm.errors import InputError
-from sweeps.reports.gathering import gather
+from sweeps.reports.joining import join_runs
 from sweeps.reports.naming import PAGE, TABLE_FORMATS, possible_files, slug
 from sweeps.reports.stored import StoredFits
 from sweeps.store.records import StudyRecord
@@ -148,7 +148,7 @@ class ReportFolder:
 
 def _stored_studies(store: Store) -> list[StudyRecord]:
     contents = store.read(must_exist=False)
-    return [study.record for study in gather(contents.runs, StoredFits(contents.fits)).studies.values()]
+    return [study.record for study in join_runs(contents.runs, StoredFits(contents.fits)).studies.values()]
 
 
 def refuse_foreign_files(store: Store, planned: Iterable[StudyRecord] = ()) -> None:

@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from sweeps.reports.gathering import keys_of
+from sweeps.reports.joining import keys_of
 from sweeps.reports.view import StudyView
 from sweeps.store.records import Cell
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sweeps.reports.captions import Captions
-from sweeps.reports.gathering import Gathered
+from sweeps.reports.joining import JoinedStudy
 from sweeps.reports.matrix import Matrix, Measured, matrix_of
 from sweeps.reports.stored import StoredFits
 from sweeps.store.records import Cell
@@ -23,7 +23,7 @@ Artifacts = dict[str, dict[str, np.ndarray]]
 
 
 class StudyView:
-    def __init__(self, study: Gathered, stored: StoredFits, metrics: Sequence[str] = ()) -> None:
+    def __init__(self, study: JoinedStudy, stored: StoredFits, metrics: Sequence[str] = ()) -> None:
         self.study, self.record, self.block, self.stored = study, study.record, study.block, stored
         self.asked_metrics = list(metrics or self.record.definition.get("metrics", ["auc_pr", "auc_roc"]))
         self.main_metric = self.asked_metrics[0]  # Ranks and tests use it.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sweeps.reports.gathering import Gathering
+from sweeps.reports.joining import JoinedRuns
 from sweeps.reports.overview import Finding, fits_behind, provenance_table
 from sweeps.reports.render.formats import to_csv
 from sweeps.reports.render.latex import to_latex
@@ -32,7 +32,7 @@ def render_page(
     sections: list[Section],
     answers: dict[str, list[Finding]],
     views: Sequence[StudyView],
-    gathering: Gathering,
+    joined: JoinedRuns,
     contents: Contents,
 ) -> str:
     environment = Environment(
@@ -53,12 +53,12 @@ def render_page(
         counts=counts,
         complete=complete,
         warnings=[
-            *gathering.faults,
+            *joined.faults,
             *damage_notes(contents.damaged),
             *dict.fromkeys(warning for view in views for warning in view.text.below_chance),
         ],
         flattered=[view.record.name for view in views if view.text.used_test_labels],
-        left_out=gathering.left_out,
+        left_out=joined.left_out,
         runs=[runs[run_id] for run_id in sorted(runs)],
         origins=provenance_table(fits_behind(views, contents.fits)),
     )

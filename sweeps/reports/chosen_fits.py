@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports.gathering import gather
+from sweeps.reports.joining import join_runs
 from sweeps.reports.stored import StoredFits
 from sweeps.reports.view import StudyView
 from sweeps.store.records import RunRecord
@@ -31,12 +31,10 @@ def study_view(
     runs: list[RunRecord], stored: StoredFits, study: str | None, run_id: str | None = None
 ) -> StudyView:
     """`study` is a name or the file that was run, and may be left out where there is only one."""
-    gathering = gather(runs, stored, run_id)
-    names = list(gathering.studies)
+    joined = join_runs(runs, stored, run_id)
+    names = list(joined.studies)
     if not names:
-        raise InputError(
-            " ".join(gathering.faults) or "No run is recorded there. Run a study with that --out."
-        )
+        raise InputError(" ".join(joined.faults) or "No run is recorded there. Run a study with that --out.")
     if study is None and len(names) > 1:
         raise InputError(f"There are several studies, so name one: {', '.join(names)}.")
     name = study or names[0]
@@ -44,7 +42,7 @@ def study_view(
         name = Path(name).stem + "-copy" * (Path(name).stem in built_in_studies())
     if name not in names:
         raise unknown_name("study", study, names)
-    return StudyView(gathering.studies[name], stored)
+    return StudyView(joined.studies[name], stored)
 
 
 def selected_fits(view: StudyView) -> pd.DataFrame:

@@ -20,7 +20,7 @@ _MAY_DIFFER = ("methods", "datasets", "report", "description", "metrics")
 
 
 @dataclass
-class Gathered:
+class JoinedStudy:
     record: StudyRecord
     block: Report
     runs: list[RunRecord]  # Those that gave it cells, the latest first
@@ -28,8 +28,8 @@ class Gathered:
 
 
 @dataclass
-class Gathering:
-    studies: dict[str, Gathered] = field(default_factory=dict)
+class JoinedRuns:
+    studies: dict[str, JoinedStudy] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # Sentences that say what, and how to get it
     faults: list[str] = field(default_factory=list)
 
@@ -54,14 +54,14 @@ def describe_fault(study: str, error: Exception) -> str:
     return f"{study} is left out of the report, as its record cannot be used ({cause}). Run it again."
 
 
-def gather(runs: Sequence[RunRecord], stored: StoredFits, run_id: str | None = None) -> Gathering:
+def join_runs(runs: Sequence[RunRecord], stored: StoredFits, run_id: str | None = None) -> JoinedRuns:
     """`runs` are in order of time. With `run_id`, that run alone."""
-    gathering = Gathering()
+    joined = JoinedRuns()
     if run_id is not None:
         if run_id not in (ids := [run.id for run in runs]):
             raise unknown_name("run", run_id, ids)
         if len(runs) > 1:
-            gathering.left_out.append(f"Only the run {run_id} is shown. For all: mcm report OUT")
+            joined.left_out.append(f"Only the run {run_id} is shown. For all: mcm report OUT")
         runs = [runs[ids.index(run_id)]]
     histories: dict[str, list[tuple[RunRecord, StudyRecord]]] = {}
     faults = {}
@@ -74,12 +74,12 @@ def gather(runs: Sequence[RunRecord], stored: StoredFits, run_id: str | None = N
                 continue
             faults.pop(record.name, None)
             histories.setdefault(record.name, []).insert(0, (run, record))
-    gathering.faults = list(faults.values())
+    joined.faults = list(faults.values())
     for name, history in histories.items():
-        joined = _join(history, stored)
-        gathering.left_out += _left_out(joined.record, history[1:], stored)
-        gathering.studies[name] = _arranged(joined)
-    return gathering
+        study = _join(history, stored)
+        joined.left_out += _left_out(study.record, history[1:], stored)
+        joined.studies[name] = _arranged(study)
+    return joined
 
 
 def _check(record: StudyRecord) -> None:
@@ -149,7 +149,7 @@ def _joinable(joined: StudyRecord, earlier: StudyRecord, stored: StoredFits) -> 
     ]
 
 
-def _join(history: list[tuple[RunRecord, StudyRecord]], stored: StoredFits) -> Gathered:
+def _join(history: list[tuple[RunRecord, StudyRecord]], stored: StoredFits) -> JoinedStudy:
     (latest_run, joined), *others = history
     runs, records = [latest_run], [joined]
     for run, earlier in others:
@@ -161,7 +161,7 @@ def _join(history: list[tuple[RunRecord, StudyRecord]], stored: StoredFits) -> G
         entries = [cell.entry for record in _fullest_first(records, "entry") for cell in record.cells]
         datasets = [name for record in _fullest_first(records, "dataset") for name in record.datasets]
         joined = _in_order(joined, "entry", entries, datasets)
-    return Gathered(joined, block_of(records[-1]), runs)
+    return JoinedStudy(joined, block_of(records[-1]), runs)
 
 
 def _fullest_first(records: list[StudyRecord], side: str) -> list[StudyRecord]:
@@ -204,7 +204,7 @@ def _in_order(record: StudyRecord, side: str, names: list[str], datasets: list[s
     return replace(record, cells=cells, datasets={name: record.datasets[name] for name in rows})
 
 
-def _arranged(study: Gathered) -> Gathered:
+def _arranged(study: JoinedStudy) -> JoinedStudy:
     """As its block asks."""
     block, record = study.block, study.record
     if block.hide:

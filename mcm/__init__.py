@@ -3,14 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mcm import pickle_names
+from mcm.detectors.upgrade import register_old_modules
 from mcm.errors import InputError
 
 if TYPE_CHECKING:
     from mcm.detectors.estimators import MCM, AutoMCM
     from mcm.detectors.explanations import Explanation
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = ["MCM", "AutoMCM", "Explanation", "InputError"]
 
 _HOMES = {
@@ -18,7 +18,7 @@ _HOMES = {
     "AutoMCM": "mcm.detectors.estimators",
     "Explanation": "mcm.detectors.explanations",
 }
-pickle_names.register()
+register_old_modules()
 
 
 def __getattr__(name: str) -> Any:

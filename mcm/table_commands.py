@@ -13,7 +13,7 @@ from mcm.detectors.base import CONTAMINATION, Detector
 from mcm.detectors.checking import check_rows
 from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.errors import InputError
-from mcm.tables.columns import Column
+from mcm.tables.columns import Blanks, Column, NumberColumn
 from mcm.tables.encoding import TableEncoder
 from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import (
@@ -23,6 +23,7 @@ from mcm.tables.parsing import (
     infer_kinds,
     parse_cells,
     parse_labels,
+    parse_new_table,
     parse_table,
     select_columns,
 )
@@ -73,12 +74,10 @@ def fit_file(
         raise InputError(
             f"Fitting needs at least 2 normal rows, but {path} has {len(cells)}. Give it more rows."
         )
-    kinds = infer_kinds(cells, options)
-    notation = find_notation(cells, kinds, options)
-    model.fit(parse_table(cells, kinds, options, notation), max_scored=_MOST_SCORED_IN_FIT)
+    parsed, notation = parse_new_table(cells, options)
+    model.fit_parsed(parsed, notation, max_scored=_MOST_SCORED_IN_FIT)
     encoder = model.encoder_
     assert encoder is not None  # A file's columns have names.
-    encoder.notation = notation
     model.extras_["id_column"] = table.id_column
     return table.noted(encoder, notation), len(cells)
 
@@ -92,9 +91,9 @@ def _by_position(model: Detector, cells: pd.DataFrame, options: TableOptions) ->
             f"table has {len(names)} columns of numbers. Give it those columns, in order, and name an "
             "identifier in --id."
         )
-    return TableEncoder(
-        [Column(name, "number", parts=["value"], fill=[np.nan]) for name in names], Notation()
-    )
+    unfilled = Blanks(median=[np.nan], stand_in=[np.nan], were_seen=False)
+    columns: list[Column] = [NumberColumn(name, "number", unfilled, is_constant=False) for name in names]
+    return TableEncoder(columns, Notation())
 
 
 def score_file(
@@ -118,7 +117,7 @@ def score_file(
         for start in range(0, len(rows), size):
             block = rows.iloc[start : start + size]
             reasons = Reasons.find(model.ensemble_, encoder, block) if explain else None
-            scores = model.ensemble_.score(encoder.transform(block)) if reasons is None else reasons.scores
+            scores = model.ensemble_.score(encoder.encode(block)) if reasons is None else reasons.scores
             result = _result(names[block.index], scores, scores > model.threshold_)
             yield result if reasons is None else result.assign(**reasons.as_columns(explain))
 
@@ -162,7 +161,7 @@ def check_file(
     kinds = infer_kinds(table.cells, options)
     notation = find_notation(table.cells, kinds, options)
     parsed, unreadable = parse_cells(table.cells, kinds, notation)
-    encoder = TableEncoder.fit(parsed)
+    encoder = TableEncoder.fit_parsed(parsed, notation)
     rows, is_unreadable = parsed[list(encoder.kinds)], unreadable[list(encoder.kinds)].to_numpy()
 
     reasons = check_rows(model, encoder, rows, table.is_known_anomaly, is_unreadable)

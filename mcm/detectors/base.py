@@ -23,10 +23,13 @@ from mcm.detectors.ensemble import Ensemble
 from mcm.detectors.explanations import Explanation, explain_features
 from mcm.detectors.saving import SavedModel, read_model, write_model
 from mcm.detectors.thresholds import folds, held_out_threshold
+from mcm.detectors.upgrade import FORMAT_VERSION, current_state
 from mcm.errors import InputError
 from mcm.hardware import resolve_device, resolve_precision
 from mcm.parameters import Choice, Number, Parameter, positive
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.options import Notation, TableOptions
+from mcm.tables.parsing import parse_new_table
 
 CONTAMINATION = positive(0.1, high=0.5)
 CALIBRATION = Choice("held-out", options=("held-out", "training"))
@@ -57,13 +60,13 @@ class Detector(BaseDetector):
     _classes = 2  # Read by PyOD's `predict_proba`.
 
     contamination: float
+    calibration: str
     random_state: int | np.random.RandomState | None
     device: str
     verbose: bool | None
     ensemble_: Ensemble
-    # These defaults serve pickles from before the attributes.
-    calibration = "training"
-    _held_out_scores: np.ndarray | None = None
+    encoder_: TableEncoder | None  # None if it was fitted on an array
+    _held_out_scores: np.ndarray | None
 
     @abstractmethod
     def _train(
@@ -81,26 +84,31 @@ class Detector(BaseDetector):
         cells; `columns_` says what was done with each. With `max_scored`, `decision_scores_` and `labels_`
         cover only that many of the first rows, which saves most of the time on a long table.
         """
+        if isinstance(X, pd.DataFrame) and not _is_bare_array(X):
+            parsed, notation = parse_new_table(X, TableOptions())
+            return self.fit_parsed(parsed, notation, max_scored=max_scored)
+        array = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
+        return self._fit(array, None, max_scored)
+
+    def fit_parsed(self, parsed: pd.DataFrame, notation: Notation, *, max_scored: int | None = None) -> Self:
+        """`fit` for a table that is parsed already. `notation` says how its cells were written."""
+        if len(parsed) < 2:
+            raise InputError(f"Fitting needs at least 2 rows, but got {len(parsed)}. Give it more rows.")
+        validate_data(self, parsed, skip_check_array=True)
+        return self._fit(parsed, TableEncoder.fit_parsed(parsed, notation), max_scored)
+
+    def _fit(self, rows: Any, encoder: TableEncoder | None, max_scored: int | None) -> Self:
+        """`rows` are an array or, with an encoder, a parsed table."""
         CONTAMINATION.check("contamination", self.contamination)
         CALIBRATION.check("calibration", self.calibration)
         seed = self.draw_seed()
-        if isinstance(X, pd.DataFrame) and not _is_bare_array(X):
-            if len(X) < 2:
-                raise InputError(f"Fitting needs at least 2 rows, but got {len(X)}. Give it more rows.")
-            validate_data(self, X.rename(columns=str), skip_check_array=True)
-            encoder = TableEncoder.fit(X)
-            X = encoder.parse(X)
-            table = encoder.transform(X)
-        else:
-            encoder = None
-            X = table = validate_data(self, X, dtype=[np.float64, np.float32], ensure_min_samples=2)
-
+        table = rows if encoder is None else encoder.encode(rows)
         ensemble = self.train(table, seed)
         scores = _finite(ensemble.score(table[:max_scored]))
         self.ensemble_, self.encoder_, self.decision_scores_ = ensemble, encoder, scores
         self.extras_ = self._describe(table, seed)
         is_held_out = self.calibration == "held-out"
-        self._held_out_scores = _finite(self._score_held_out(X, seed)) if is_held_out else None
+        self._held_out_scores = _finite(self._score_held_out(rows, seed)) if is_held_out else None
         self._process_decision_scores()
         return self.set_contamination(self.contamination)
 
@@ -124,7 +132,7 @@ class Detector(BaseDetector):
         for fold in folds(len(rows), seed):
             held_out = fold[: 2 * _HELD_OUT_SCORES]
             others = np.delete(np.arange(len(rows)), held_out)
-            table = rows if self.encoder_ is None else self.encoder_.refit(rows.iloc[others]).transform(rows)
+            table = rows if self.encoder_ is None else self.encoder_.refit(rows.iloc[others]).encode(rows)
             with warnings.catch_warnings(action="ignore"):  # The model itself has given them.
                 scores.extend(self.train(table[others], seed).score(table[held_out]))
             if len(scores) >= wanted:
@@ -178,12 +186,11 @@ class Detector(BaseDetector):
         if isinstance(params["random_state"], np.random.RandomState):
             params["random_state"] = None
         facts = {
-            "class": next(c.__name__ for c in type(self).__mro__ if Detector in c.__bases__),
+            "class": self._class_name,
             "params": params | {"device": "auto"},
             "threshold": float(self.threshold_),
             "n_features": self.n_features_in_,
-            "columns": None,
-            **(self.encoder_.to_json() if self.encoder_ else {}),
+            "encoder": None if self.encoder_ is None else self.encoder_.to_json(),
             "extras": self.extras_,
         }
         write_model(
@@ -195,28 +202,34 @@ class Detector(BaseDetector):
         """Open a saved model, as the class that saved it, on any device."""
         saved = read_model(Path(path))
         facts = saved.facts
-        model = {kind.__name__: kind for kind in Detector.__subclasses__()}[facts["class"]](
-            **{"calibration": "training"} | facts["params"] | {"device": device}
-        )
-        model.encoder_ = encoder = facts["columns"] and TableEncoder.from_json(facts)
+        classes = {subclass.__name__: subclass for subclass in Detector.__subclasses__()}
+        model = classes[facts["class"]](**facts["params"]).set_params(device=device)
+        model.encoder_ = None
+        if facts["encoder"] is not None:
+            model.encoder_ = TableEncoder.from_json(facts["encoder"])
+            names = [column.name for column in model.encoder_.columns]
+            model.feature_names_in_ = np.array(names, dtype=object)
         model.ensemble_ = saved.ensemble.to(resolve_device(device))
         model.decision_scores_, model._held_out_scores = saved.training_scores, saved.held_out_scores
         model._process_decision_scores()
         model.threshold_, model.n_features_in_ = facts["threshold"], facts["n_features"]
         model.labels_ = (model.decision_scores_ > model.threshold_).astype(int)
         model.extras_ = facts["extras"]
-        if encoder:
-            model.feature_names_in_ = np.array([column.name for column in encoder.columns], dtype=object)
         return model
 
+    @property
+    def _class_name(self) -> str:
+        """`MCM` or `AutoMCM`, also for a user's subclass of one."""
+        return next(parent.__name__ for parent in type(self).__mro__ if Detector in parent.__bases__)
+
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__(), format_version=FORMAT_VERSION)
         if "ensemble_" in state:  # So that a pickle made on a GPU opens without one
             state["ensemble_"] = self.ensemble_.to("cpu")
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(current_state(state, self._class_name))
         if "ensemble_" in state and self.device != "cpu" and torch.cuda.is_available():
             self.ensemble_ = self.ensemble_.to("cuda")
 

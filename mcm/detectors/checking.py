@@ -63,7 +63,7 @@ def check_rows(
     trusted, others = np.flatnonzero(is_trusted), np.flatnonzero(~is_trusted)
     # One encoder serves all folds. A category that occurs once is then rare, and not a surprise.
     encoder, seed = encoder.refit(rows.iloc[trusted]), model.draw_seed()
-    features, size = encoder.transform(rows), explained_rows(encoder)
+    features, size = encoder.encode(rows), explained_rows(encoder)
 
     parts, positions, found = folds(len(trusted), seed), [], []
     for fold, extra in zip(parts, np.array_split(others, len(parts)), strict=True):

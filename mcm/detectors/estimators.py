@@ -114,7 +114,6 @@ class AutoMCM(Detector):
     """
 
     _parameters = AUTO_PARAMETERS
-    members = "neighbours"  # For pickles from before this parameter
 
     def __init__(
         self,

@@ -28,7 +28,7 @@ class Reasons:
     @classmethod
     def find(cls, ensemble: Ensemble, encoder: TableEncoder, rows: pd.DataFrame) -> Self:
         """`rows` are parsed."""
-        features = encoder.transform(rows)
+        features = encoder.encode(rows)
         why = explain_features(ensemble, encoder, features)
         expected = _as_shown(why.expected, 6)
         differs = _as_shown(encoder.inverse(features, features), 6) != expected

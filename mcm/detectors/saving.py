@@ -14,12 +14,11 @@ from safetensors.numpy import save
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
+from mcm.detectors.upgrade import FORMAT_VERSION, current_facts
 from mcm.errors import InputError
 from mcm.model.config import Recipe
 from mcm.model.network import Network
 from mcm.writing import replacing
-
-FORMAT_VERSION = 2
 
 
 @dataclass
@@ -87,12 +86,11 @@ def read_model(path: Path) -> SavedModel:
     def group(prefix: str) -> dict[str, np.ndarray]:
         return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
 
-    facts = json.loads(header["description"])
+    facts = current_facts(json.loads(header["description"]), version)
     parts = []
     for index, part in enumerate(facts.pop("parts")):
-        masks, layers = (
-            [*map(torch.tensor, group(f"{index}.{kind}.").values())] for kind in ("mask", "layer")
-        )
+        masks = [torch.tensor(values) for values in group(f"{index}.mask.").values()]
+        layers = [torch.tensor(values) for values in group(f"{index}.layer.").values()]
         network = Network(Recipe(**part["recipe"]), masks, layers)
         fields = group(f"{index}.scaler.")
         scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)

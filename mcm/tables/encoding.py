@@ -9,14 +9,36 @@ import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError
-from mcm.tables.columns import MAX_CATEGORIES, Column, fit_column
-from mcm.tables.options import Notation, TableOptions
-from mcm.tables.parsing import DATE_NAME, POSTCODE_NAME, Kind, find_notation, infer_kinds, parse_table
+from mcm.tables.columns import (
+    MAX_CATEGORIES,
+    Blanks,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    UsedColumn,
+)
+from mcm.tables.date_column import DateColumn
+from mcm.tables.options import Kind, Notation, TableOptions
+from mcm.tables.parsing import (
+    DATE_NAME,
+    POSTCODE_NAME,
+    find_notation,
+    kind_of_parsed,
+    parse_new_table,
+    parse_table,
+)
 
 VERSION = 2  # Raise it when any table but one of complete, plain numbers gets other features.
 _MIN_ROWS_TO_JUDGE = 20
 _IDENTIFIER_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key)$|[a-z](Id|ID)$")
-_FORMAT_1 = Notation(format_1=True)
+_CLASSES: dict[str | None, type[Column]] = {
+    "number": NumberColumn,
+    "boolean": BooleanColumn,
+    "date": DateColumn,
+    "category": CategoryColumn,
+    None: Column,
+}
 
 
 def name_hints(names: Iterable[object]) -> list[tuple[int, str]]:
@@ -45,25 +67,41 @@ def _is_identifier(name: str, kind: Kind, present: pd.Series) -> bool:
 
 @dataclass
 class TableEncoder:
+    """What training showed of a table. `parse` turns cells into values, and `encode` those to features."""
+
     columns: list[Column]
-    notation: Notation = _FORMAT_1  # Pickles from before this field find the default on the class.
+    notation: Notation
 
     @classmethod
     def fit(cls, table: pd.DataFrame, positions: np.ndarray | None = None) -> Self:
-        """If `table` samples a file, `positions` says where its rows stood, to show which columns count."""
-        kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], TableOptions())
-        notation = find_notation(table, kinds, TableOptions())
-        parsed = parse_table(table, kinds, TableOptions(), notation)
-        in_order = parsed.set_axis(np.arange(len(parsed)) if positions is None else positions).sort_index()
-        columns = []
-        for name, kind in kinds.items():
-            if (present := in_order[name].dropna()).empty:
-                columns.append(Column(name, kind, "left out: empty"))
-            elif _is_identifier(name, kind, present):
-                columns.append(Column(name, kind, "left out: looks like an identifier"))
+        """`fit_parsed` for a table whose cells may still be text."""
+        parsed, notation = parse_new_table(table, TableOptions())
+        return cls.fit_parsed(parsed, notation, positions)
+
+    @classmethod
+    def fit_parsed(
+        cls, parsed: pd.DataFrame, notation: Notation, positions: np.ndarray | None = None
+    ) -> Self:
+        """Choose the columns to use, and fit them.
+
+        Args:
+            parsed: The training rows.
+            notation: How their cells were written, which later tables are taken to share.
+            positions: Where the rows stood, if they sample a longer table. It shows which columns count rows.
+        """
+        if positions is None:
+            positions = np.arange(len(parsed))
+        in_order = parsed.set_axis(positions).sort_index()
+        columns: list[Column] = []
+        for name, cells in in_order.items():
+            kind = kind_of_parsed(cells)
+            if cells.isna().all():
+                columns.append(Column(name, "left out: empty"))
+            elif _is_identifier(name, kind, cells.dropna()):
+                columns.append(Column(name, "left out: looks like an identifier"))
             else:
-                columns.append(Column(name, kind, parts=["to be fitted"]))
-        encoder = cls(columns, notation).refit(parsed)
+                columns.append(_fit_column(name, kind, parsed, columns))
+        encoder = cls(columns, notation)
         if not encoder.used:
             raise InputError(
                 "No column is left to learn from: each is empty or looks like an identifier. "
@@ -75,24 +113,32 @@ class TableEncoder:
         """An encoder of the same columns that knows only those rows."""
         columns: list[Column] = []
         for column in self.columns:
-            if column.parts and parsed[column.name].notna().any():
-                dates = [c.name for c in columns if c.kind == "date" and c.parts]
-                column = fit_column(column.name, column.kind, parsed, dates)
+            if isinstance(column, UsedColumn) and parsed[column.name].notna().any():
+                column = _fit_column(column.name, column.kind, parsed, columns)
             columns.append(column)
         return replace(self, columns=columns)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        columns = []
+        for column in self.columns:
+            kind = column.kind if isinstance(column, UsedColumn) else None
+            columns.append({"kind": kind, **asdict(column)})
+        return {"columns": columns, "notation": asdict(self.notation)}
 
     @classmethod
     def from_json(cls, facts: dict[str, Any]) -> Self:
-        remembered = {name: facts["extras"].get(name) for name in ("decimal", "date_format")}  # By format 1
-        notation = Notation(**facts.get("notation", remembered | {"format_1": True}))
-        return cls([Column(**column) for column in facts["columns"]], notation)
+        columns = []
+        for stored in facts["columns"]:
+            fields = dict(stored)
+            column_class = _CLASSES[fields.pop("kind")]
+            if "blanks" in fields:
+                fields["blanks"] = Blanks(**fields["blanks"])
+            columns.append(column_class(**fields))
+        return cls(columns, Notation(**facts["notation"]))
 
     @property
-    def used(self) -> list[Column]:
-        return [column for column in self.columns if column.parts]
+    def used(self) -> list[UsedColumn]:
+        return [column for column in self.columns if isinstance(column, UsedColumn)]
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -104,16 +150,34 @@ class TableEncoder:
         return np.cumsum([0] + [column.width for column in self.used[:-1]])
 
     def parse(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The used columns of a table, whatever their order, with cells read as in training."""
         notation = find_notation(table, self.kinds, TableOptions(), self.notation)
         return parse_table(table, self.kinds, TableOptions(), notation)
 
-    def transform(self, table: pd.DataFrame) -> np.ndarray:
-        parsed = self.parse(table)
+    def encode(self, parsed: pd.DataFrame) -> np.ndarray:
+        """(rows, features)"""
         return np.hstack([column.encode(parsed) for column in self.used])
+
+    def transform(self, table: pd.DataFrame) -> np.ndarray:
+        """`encode` for a table whose cells may still be text."""
+        return self.encode(self.parse(table))
 
     def inverse(self, features: np.ndarray, observed: np.ndarray) -> pd.DataFrame:
         """The cells that `features` stand for, as expectations of the rows with the features `observed`."""
-        blocks = zip(
-            self.used, *(np.split(f, self.starts[1:], axis=1) for f in (features, observed)), strict=True
-        )
-        return pd.DataFrame({column.name: column.decode(block, seen) for column, block, seen in blocks})
+        cells = {}
+        for column, start in zip(self.used, self.starts, strict=True):
+            own = slice(start, start + column.width)
+            cells[column.name] = column.decode(features[:, own], observed[:, own])
+        return pd.DataFrame(cells)
+
+
+def _fit_column(name: str, kind: Kind, parsed: pd.DataFrame, earlier: list[Column]) -> UsedColumn:
+    """The column has at least one filled cell."""
+    if kind == "date":
+        earlier_dates = [column.name for column in earlier if isinstance(column, DateColumn)]
+        return DateColumn.fit(name, parsed, earlier_dates)
+    if kind == "category":
+        return CategoryColumn.fit(name, parsed)
+    if kind == "boolean":
+        return BooleanColumn.fit(name, parsed)
+    return NumberColumn.fit(name, parsed)

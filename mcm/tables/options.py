@@ -1,8 +1,13 @@
 """What a table file does not say itself: what the user says, and what earlier tables have shown."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from mcm.errors import InputError
+
+Kind = Literal["number", "boolean", "date", "category"]
+# What becomes of a time's UTC offset: it is dropped, or the time is converted to UTC.
+Offsets = Literal["dropped", "converted"]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -33,5 +38,7 @@ class Notation:
     date_format: str | None = None
     day_first: dict[str, bool] = field(default_factory=dict, hash=False)  # By column
     units: dict[str, str] = field(default_factory=dict, hash=False)  # By column
-    # Models of format 1 learnt 12% as 12, times in UTC, and 1.0 and 1 as two categories.
-    format_1: bool = False
+    # A model goes on reading cells by the rules that it was fitted under.
+    percent_exponent: int = -2  # A % sign stands for 10 to this power.
+    offsets: Offsets = "dropped"
+    errors_are_blank: bool = True  # Whether #DIV/0! among categories is a blank

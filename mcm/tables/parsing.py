@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,8 @@ from pandas.api import types
 from mcm.errors import InputError, unknown_name
 from mcm.tables.dates import from_numbers, looks_dated, shown_order, to_dates
 from mcm.tables.numbers import decimal_mark, looks_numeric, to_numbers, unit_of
-from mcm.tables.options import Notation, TableOptions
+from mcm.tables.options import Kind, Notation, TableOptions
 from mcm.tables.text import as_text, is_spreadsheet_error, is_text, name_key, sample
-
-Kind = Literal["number", "boolean", "date", "category"]
 
 KIND_WORDS = {"number": "a number", "boolean": "true or false", "date": "a date"}
 POSTCODE_NAME = re.compile(r"(?i)(^|[^a-z])(zip|plz)($|[^a-z])|(zip|post|postal)[ _-]?code")
@@ -82,6 +79,14 @@ def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
     return "number" if looks_numeric(text, unit_of(text)).mean() >= 0.5 else "category"
 
 
+def kind_of_parsed(cells: pd.Series) -> Kind:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return "category"
+    if types.is_bool_dtype(cells):
+        return "boolean"
+    return "number" if types.is_float_dtype(cells) else "date"
+
+
 def _kind_of_numbers(cells: pd.Series) -> Kind:
     """Only its name can tell a column of postcodes, or of dates stored as numbers, from one of quantities."""
     name = str(cells.name)
@@ -136,17 +141,18 @@ def find_notation(
 def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series:
     name = str(cells.name)
     if kind == "number":
-        percent = 0 if notation.format_1 else -2
-        return to_numbers(cells, notation.decimal or ".", notation.units.get(name), percent=percent)
+        unit = notation.units.get(name)
+        return to_numbers(cells, notation.decimal or ".", unit, percent=notation.percent_exponent)
     if kind == "date":
-        return to_dates(cells, notation.date_format, notation.day_first.get(name), utc=notation.format_1)
+        utc = notation.offsets == "converted"
+        return to_dates(cells, notation.date_format, notation.day_first.get(name), utc=utc)
     if kind == "boolean":
         return as_text(cells).str.lower().map(_BOOLEANS).astype("boolean")
     if types.is_float_dtype(cells):  # Codes become floats when one is missing.
         cells = cells.astype("str").str.removesuffix(".0")
     text = cells.astype("str").str.strip()
     is_blank = text == ""
-    if not notation.format_1 and text.str.startswith("#").any():
+    if notation.errors_are_blank and text.str.startswith("#").any():
         is_blank |= is_spreadsheet_error(text)
     return text.mask(is_blank).astype("category")
 
@@ -176,6 +182,13 @@ def parse_table(
         if len(odd):
             raise _refusal(odd, kinds[name], notation)
     return parsed
+
+
+def parse_new_table(table: pd.DataFrame, options: TableOptions) -> tuple[pd.DataFrame, Notation]:
+    """A table of which nothing is known yet, parsed, and how its cells were written."""
+    kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], options)  # Parsing refuses the twins.
+    notation = find_notation(table, kinds, options)
+    return parse_table(table, kinds, options, notation), notation
 
 
 def _refusal(odd: pd.Series, kind: Kind, notation: Notation) -> InputError:

@@ -36,13 +36,17 @@ _warned: set[str] = set()
 
 
 class Steps(Protocol):
-    def step(self, batch_rows: int, compiled: bool = False) -> None: ...
+    """What `GraphedStep` needs of a trainer."""
+
+    def step(self, batch_rows: int, compiled: bool = False) -> None:
+        """Train on the next `batch_rows` rows, through `compiled_form` if `compiled`. It may not wait."""
 
     def state(self) -> list[Tensor]:
         """Every tensor that a step changes, which it must do in place. Those of floats are (P, ...)."""
 
 
 def switch(name: str) -> bool | None:
+    """The environment variable of that name as on or off, or None if it is unset."""
     value = os.environ.get(name, "").strip()
     if value not in ("", "0", "1"):
         raise InputError(f"{name} is {value!r}. Set it to 0 for off or 1 for on, or leave it unset.")
@@ -57,6 +61,20 @@ def compiled_form(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _side_stream(device: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)  # One for all trainers: cuBLAS keeps a workspace for each that it meets.
+
+
+@contextmanager
+def _own_workspace() -> Iterator[None]:
+    """Make a capture allocate cuBLAS's workspace in the graph's own memory pool, and keep it to itself.
+
+    Otherwise all graphs of a stream share one workspace, which the first of them to be destroyed frees under
+    the others (pytorch#193402). Torch's own compiler records its graphs between the same two calls.
+    """
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()
 
 
 class GraphedStep:
@@ -84,10 +102,10 @@ class GraphedStep:
             return
         if batch_rows not in self.kinds:
             self.kinds[batch_rows] = "eager"
-            wanted = switch("MCM_COMPILE")
-            if self._adopt("graph", trainer, batch_rows) and (
-                flops_ahead >= COMPILE_FLOPS if wanted is None else wanted
-            ):
+            compiles = switch("MCM_COMPILE")
+            if compiles is None:
+                compiles = flops_ahead >= COMPILE_FLOPS
+            if self._adopt("graph", trainer, batch_rows) and compiles:
                 self._adopt("compiled", trainer, batch_rows)
         if batch_rows in self._graphs:
             self._graphs[batch_rows].replay()
@@ -134,6 +152,7 @@ class GraphedStep:
             # A capture that fails does not switch the stream back by itself.
             with (
                 self._aside(),
+                _own_workspace(),
                 torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
             ):
                 step()

@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import replace
+from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,8 +31,13 @@ def train(kind=Trainer, recipe=RECIPE, device="cuda"):
     return trainer, scores, [str(w.message) for w in caught if w.category is FallbackWarning]
 
 
+@cache
+def scores_on_the_cpu():
+    return train(device="cpu")[1]
+
+
 def assert_right(scores):
-    np.testing.assert_allclose(scores, train(device="cpu")[1], rtol=2e-3)
+    np.testing.assert_allclose(scores, scores_on_the_cpu(), rtol=2e-3)
 
 
 class WaitsForHost(Trainer):
@@ -127,6 +134,16 @@ def test_a_step_is_compiled_where_that_repays_and_wins(monkeypatch, switch, thre
     assert_right(scores)
 
 
+def test_a_pack_trains_on_after_an_earlier_packs_graphs_are_destroyed():
+    earlier = train()[0]
+    later = Trainer(RECIPE, MEMBERS, [TABLE], "cuda")
+    later.train_to(RECIPE.epochs - 1)
+    assert (earlier.step_kind, later.step_kind) == ("graph", "graph")
+    del earlier
+    torch.cuda.empty_cache()  # Which unmaps what was freed
+    assert_right(later.train_to(RECIPE.epochs).score(TABLE))
+
+
 def no_compiler(function, **options):
     raise RuntimeError("Failed to find C compiler")
 
@@ -135,23 +152,28 @@ def skips_the_update(function, **options):
     return (lambda *arguments: None) if function is StackedAdam.step else function
 
 
-def slow_compiler(function, **options):
-    def wasteful(*arguments):
-        for _ in range(400):
-            torch.ones(1, device="cuda")
-        return function(*arguments)
-
-    return wasteful
-
-
-@pytest.mark.parametrize(
-    ("compiler", "cause"), [(no_compiler, "C compiler"), (skips_the_update, "differ"), (slow_compiler, None)]
-)
+@pytest.mark.parametrize(("compiler", "cause"), [(no_compiler, "C compiler"), (skips_the_update, "differ")])
 def test_a_bad_compiler_leaves_the_plain_graph(monkeypatch, compiler, cause):
     monkeypatch.setenv("MCM_COMPILE", "1")
     with monkeypatch.context() as patch:
         patch.setattr(torch, "compile", compiler)
         trainer, scores, said = train()
     assert trainer.step_kind == "graph"
-    assert [cause in message for message in said] == ([True] if cause else [])
+    assert [cause in message for message in said] == [True]
     assert_right(scores)
+
+
+def test_the_speed_up_is_the_rivals_time_over_the_graphs_and_costs_no_training(monkeypatch):
+    trainer = Trainer(RECIPE, MEMBERS, [TABLE], "cuda")
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(graphs, "time", SimpleNamespace(perf_counter=lambda: clock.seconds))
+
+    def graph_that_takes(seconds):
+        def replay():
+            clock.seconds += seconds
+            trainer.losses.add_(1)
+
+        return SimpleNamespace(replay=replay)
+
+    assert graphs._speed_up(graph_that_takes(2), graph_that_takes(3), trainer) == 1.5
+    assert trainer.losses.tolist() == [0, 0, 0]

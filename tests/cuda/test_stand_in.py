@@ -75,6 +75,23 @@ def test_a_capture_executes_nothing_and_a_replay_runs_no_python(numbers):
     assert (numbers.tolist(), total.item()) == ([0, 4, 8, 12], 24)
 
 
+def product_graph(numbers):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        numbers.copy_((numbers.view(2, 2) @ numbers.view(2, 2)).ravel())
+    return graph
+
+
+def test_destroying_a_graph_frees_the_workspace_that_another_uses_and_the_error_sticks(stand_in, numbers):
+    first, second = product_graph(numbers), product_graph(numbers)
+    second.replay()
+    assert numbers.tolist() == [2, 3, 6, 11]
+    del first
+    for call in (second.replay, numbers.sum, torch.cuda.synchronize, torch.cuda.empty_cache):
+        with pytest.raises(torch.AcceleratorError, match="illegal memory access"):
+            call()
+
+
 def test_other_threads_and_processes_have_the_device_unless_it_is_hidden(stand_in):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(lambda: torch.ones(1, device="cuda").is_cuda).result()

@@ -2,11 +2,16 @@
 
 import math
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
+from stand_in import context
+
+aten = torch.ops.aten
+_CUBLAS_KERNELS = (aten.mm, aten.bmm, aten.addmm, aten.addmm_, aten.baddbmm, aten.baddbmm_)
 _open = []  # The graph being captured, if any
 
 
@@ -23,8 +28,11 @@ def tensors_in(value):
     """Several times as fast as torch's `tree_leaves`, and it runs for every kernel."""
     if isinstance(value, torch.Tensor):
         return [value]
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
-    return [tensor for part in parts for tensor in tensors_in(part)]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, (list, tuple)):
+        return []
+    return [tensor for part in value for tensor in tensors_in(part)]
 
 
 def _written_by(operation, arguments, options):
@@ -37,8 +45,17 @@ class Graph:
     def __init__(self):
         self._kernels = []
         self._overwritten = {}  # Each storage that the capture wrote to, and what it held before
+        self._workspaces = set()
+        self._stream = None
+
+    def __del__(self):
+        """As `CUDAGraph::reset` does, even if other graphs of that stream live on (pytorch#193402)."""
+        context.release_workspace(self._stream)
 
     def replay(self):
+        context.require_working()
+        if not all(workspace.is_mapped for workspace in self._workspaces):
+            context.illegal_access()
         with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():
             for kernel, arguments, options, outputs in self._kernels:
                 for output, result in zip(outputs, tensors_in(kernel(*arguments, **options)), strict=True):
@@ -47,9 +64,16 @@ class Graph:
 
 def run(operation, kernel, arguments, options, on_gpu):
     """Run one of the device's operations, and record it if a capture is open."""
-    if not _open or operation.is_view or torch.Tag.inplace_view in operation.tags:
+    if operation.is_view or torch.Tag.inplace_view in operation.tags:
         return kernel(*arguments, **options)
-    graph = _open[0]
+    context.require_working()
+    graph = _open[0] if _open else None
+    if operation.overloadpacket in _CUBLAS_KERNELS:
+        workspace = context.workspace(graph)
+        if graph is not None:
+            graph._workspaces.add(workspace)
+    if graph is None:
+        return kernel(*arguments, **options)
     for tensor in _written_by(operation, arguments, options):
         if (storage := tensor.untyped_storage()) not in graph._overwritten:
             graph._overwritten[storage] = storage.clone()
@@ -60,12 +84,19 @@ def run(operation, kernel, arguments, options, on_gpu):
     return result
 
 
+@cache
+def _default_capture_stream():
+    return context.Stream()
+
+
 @contextmanager
-def capture(graph, **options):
+def capture(graph, stream=None, **options):
     refuse_while_capturing("a second capture")
+    graph._stream = stream or _default_capture_stream()
     _open.append(graph)
     try:
-        yield
+        with context.on_stream(graph._stream):
+            yield
     finally:
         _open.clear()
         with _disable_current_modes():

@@ -1,6 +1,5 @@
 """Which tensors are on the device, and what CUDA refuses to do with them. The mark is on the storage."""
 
-import os
 from contextlib import contextmanager
 
 import torch
@@ -8,7 +7,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from stand_in import graphs
+from stand_in import context, graphs
 from stand_in.graphs import refuse_while_capturing, tensors_in
 
 aten = torch.ops.aten
@@ -16,15 +15,6 @@ _PRODUCTS = (aten.mm, aten.bmm)
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 _HOST_WAITS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _real_device = torch._C.TensorBase.device.__get__
-
-
-def visible():
-    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
-
-
-def require_visible():
-    if not visible():
-        raise RuntimeError("No CUDA GPUs are available")
 
 
 def on_gpu(tensor):
@@ -66,9 +56,11 @@ def _check(operation, arguments, inputs):
             refuse_while_capturing("indices on the host")
         elif tensor.dim() > 0 or (tensor is inputs[0] and operation._schema.is_mutable):
             raise RuntimeError(f"Expected all tensors to be on the same device, cuda:0 and cpu ({operation})")
-    if any(index.dtype == torch.bool for index in indices) or (
-        not indices and _HOST_WAITS & {*operation.tags}
-    ):
+    if indices:
+        waits = any(index.dtype == torch.bool for index in indices)
+    else:
+        waits = not _HOST_WAITS.isdisjoint(operation.tags)
+    if waits:
         refuse_while_capturing(f"{operation} waits for the host")
 
 
@@ -81,7 +73,8 @@ class _Kernels(TorchDispatchMode):
         options = options or {}
         with torch._C.DisableTorchFunction():
             inputs = tensors_in((arguments, options))
-            if not (any(map(on_gpu, inputs)) if inputs else self.creates_on_gpu):
+            runs_on_gpu = any(map(on_gpu, inputs)) if inputs else self.creates_on_gpu
+            if not runs_on_gpu:
                 return operation(*arguments, **options)
             if operation.namespace == "mcm":  # The project's own operators are Python that calls kernels.
                 with self:
@@ -123,7 +116,8 @@ class _Calls(TorchFunctionMode):
         options = dict(options or {})
         function, arguments, to_gpu = _take_device(function, arguments, options)
         if to_gpu:
-            require_visible()
+            context.require_visible()
+            context.require_working()
         from_gpu = any(map(on_gpu, tensors_in((arguments, options))))
         if from_gpu and function in (Tensor.numpy, Tensor.__array__):
             raise TypeError("can't convert cuda:0 device type tensor to numpy. Use Tensor.cpu() first.")

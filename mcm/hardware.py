@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -17,11 +18,27 @@ DEVICES = ("auto", "cpu", "cuda")
 _OLDEST_DRIVERS = {"12": 525, "13": 580}  # By the major version of CUDA
 
 
+class _CgroupFiles(NamedTuple):
+    mount: str
+    limit: str
+    usage: str
+    cache_counters: tuple[str, str]  # Cached files count as used, but the kernel drops them when it must.
+
+
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_CGROUP_V1 = _CgroupFiles(
+    "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+)
+_CGROUP_V2 = _CgroupFiles("", "memory.max", "memory.current", ("active_file", "inactive_file"))
+
+
 class FallbackWarning(RuntimeWarning):
     """A fast path failed its check on this machine, and a slower one that is sound took its place."""
 
 
 def resolve_device(name: str) -> str:
+    """The device that `name`, one of `DEVICES`, comes to on this machine: cpu or cuda."""
     if name not in DEVICES:
         raise unknown_name("device", name, DEVICES)
     if name == "cpu":
@@ -76,12 +93,14 @@ def unusable_gpu_reason() -> str | None:
     build = f"PyTorch {torch.__version__}"
     if torch.cuda.is_available():
         capability = torch.cuda.get_device_capability()
+        cure = _install("cu126" if capability < (7, 5) else "cu130")
         return (
             f"{build} cannot run on the {torch.cuda.get_device_name()}, of compute capability "
             f"{capability[0]}.{capability[1]} ({_kernel_fault()}). Install a build that still has, "
-            f"or already has, code for it: {_install('cu126' if capability < (7, 5) else 'cu130')}"
+            f"or already has, code for it: {cure}"
         )
-    if not (cards := nvidia_cards()):
+    cards = nvidia_cards()
+    if not cards:
         return None
     card, driver = cards[0]
     driver_series = int(driver.partition(".")[0])
@@ -90,11 +109,10 @@ def unusable_gpu_reason() -> str | None:
         return f"{build} was built without CUDA, so the {card} stays idle. Install a CUDA build: {cure}"
     oldest = _OLDEST_DRIVERS.get(torch.version.cuda.partition(".")[0], 0)
     if driver_series < oldest:
-        older_build = f", or install a CUDA 12.6 build: {_install('cu126')}"
-        return (
-            f"{build} needs NVIDIA driver {oldest} or newer, and the {card} has {driver}. "
-            f"Update the driver{older_build if driver_series >= _OLDEST_DRIVERS['12'] else '.'}"
-        )
+        cure = "Update the driver."
+        if driver_series >= _OLDEST_DRIVERS["12"]:
+            cure = f"Update the driver, or install a CUDA 12.6 build: {_install('cu126')}"
+        return f"{build} needs NVIDIA driver {oldest} or newer, and the {card} has {driver}. {cure}"
     return (
         f"{build} cannot start CUDA on the {card} with driver {driver}. Check CUDA_VISIBLE_DEVICES, "
         "give a container its GPUs (docker run --gpus all), and restart after a driver update."
@@ -120,6 +138,7 @@ def has_bf16(device: str) -> bool:
 
 
 def resolve_precision(name: str, device: str) -> str:
+    """The precision that `name` comes to on `device`: auto is bf16 where the hardware has it."""
     if name != "auto":
         return name
     return "bf16" if has_bf16(device) else "fp32"
@@ -132,16 +151,49 @@ def device_name(device: str) -> str:
 
 
 def free_bytes(device: str) -> int:
+    """How much more memory this process may use on the device, within the limits of its job or container."""
     if device == "cuda":
         cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         return torch.cuda.mem_get_info()[0] + cached
     import psutil  # Here, so that training needs only torch and NumPy.
 
-    free = int(psutil.virtual_memory().available)
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
-        return min(free, int(limit))
-    return free
+    rooms = [int(psutil.virtual_memory().available), *_cgroup_rooms()]
+    if slurm_limit := _slurm_memory_limit():
+        rooms.append(slurm_limit - psutil.Process().memory_info().rss)
+    return max(0, min(rooms))
+
+
+def _cgroup_rooms() -> Iterator[int]:
+    """What is left under the limit of this process's control group, and of each group around that one."""
+    if not _OWN_CGROUPS.exists():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers == "":
+            files = _CGROUP_V2
+        elif "memory" in controllers.split(","):
+            files = _CGROUP_V1
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents):
+            folder = _CGROUP_ROOT / files.mount / level
+            try:
+                limit = int((folder / files.limit).read_text())
+                used = int((folder / files.usage).read_text())
+                statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            except (OSError, ValueError):  # The limit is "max", or a container shows only its own level.
+                continue
+            cached = sum(int(statistics.get(name, 0)) for name in files.cache_counters)
+            yield limit - used + cached
+
+
+def _slurm_memory_limit() -> int:
+    """The job's bytes on this node, or 0. Some sites hold a job to them by watching it, with no cgroup."""
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
+    if not megabytes:
+        megabytes = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    return megabytes * 2**20
 
 
 @contextmanager

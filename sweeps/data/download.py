@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pooch
 
@@ -12,6 +14,9 @@ from sweeps.data.sources import RemoteFile, Source
 
 BUILT_FROM_SKLEARN = ("wine", "wbc")
 _TIMEOUT_SECONDS = 20
+_RETRY_PAUSES = (0.5, 2)  # Seconds before the second try and the third
+_PASSING = (408, 429, 500, 502, 503, 504)  # HTTP's statuses for troubles that may soon be over
+_unreachable_servers: set[str] = set()  # They get one try a file, so that being offline is reported soon.
 
 
 class UnavailableError(InputError):
@@ -19,6 +24,7 @@ class UnavailableError(InputError):
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
+    """Where datasets are kept: the folder `given`, else $MCM_DATA_DIR, else the user's cache."""
     return Path(given or os.environ.get("MCM_DATA_DIR") or pooch.os_cache("mcm-sweeps")).expanduser()
 
 
@@ -34,6 +40,7 @@ def is_intact(path: Path, file: RemoteFile) -> bool:
 
 
 def fetch(file: RemoteFile, folder: Path) -> Path:
+    """The path of `file` in `folder`, with its checksum verified. It is downloaded if it is absent."""
     path = folder / file.name
     if path.is_file():
         if not is_intact(path, file):
@@ -44,9 +51,7 @@ def fetch(file: RemoteFile, folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
-            pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(file.url, str(scratch), None)
-            if not is_intact(scratch, file):
-                raise InputError("The download's checksum is wrong.")
+            _download_with_retries(file, scratch)
     except (OSError, InputError) as error:
         cause = error.__cause__ or error
         reason = str(cause) if isinstance(cause, InputError) else type(cause).__name__
@@ -55,3 +60,25 @@ def fetch(file: RemoteFile, folder: Path) -> Path:
             f"Put it in that folder from {file.url}"
         ) from error
     return path
+
+
+def _download_with_retries(file: RemoteFile, path: Path) -> None:
+    import requests  # Slow to import, and most runs download nothing.
+
+    server = urlsplit(file.url).netloc
+    pauses = [] if server in _unreachable_servers else list(_RETRY_PAUSES)
+    while True:
+        try:
+            pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(file.url, str(path), None)
+            if not is_intact(path, file):
+                raise InputError("The download's checksum is wrong.")
+        except (requests.RequestException, InputError) as error:
+            refused = isinstance(error, requests.HTTPError) and error.response.status_code not in _PASSING
+            if refused or not pauses:
+                if isinstance(error, requests.ConnectionError):
+                    _unreachable_servers.add(server)
+                raise
+            time.sleep(pauses.pop(0))
+        else:
+            _unreachable_servers.discard(server)
+            return

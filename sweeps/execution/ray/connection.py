@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcm.errors import InputError
-from mcm.hardware import has_usable_gpu
+from mcm.hardware import free_bytes, has_usable_gpu
 
 _QUIET = {
     "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
@@ -30,6 +30,7 @@ _QUIET = {
 }
 _CONNECT_SECONDS = 10
 _LONGEST_FOLDER = 40  # Ray's socket paths go in it, and may not exceed 107 bytes.
+_private_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
 
 
 def is_connected() -> bool:
@@ -37,10 +38,18 @@ def is_connected() -> bool:
 
 
 @contextmanager
-def ray_connection(address: str | None, most_workers: int | None) -> Iterator[None]:
-    """Ray, connected and quiet. A connection that the caller's program already has is used and left open."""
+def ray_connection(address: str | None, most_cores: int | None) -> Iterator[None]:
+    """Ray, connected and quiet. A connection that the caller's program already has is used and left open.
+
+    Args:
+        address: The cluster to join. Without one, a private Ray is started on this machine.
+        most_cores: The most cores that a private Ray may use. None is all of them.
+    """
     with ExitStack() as stack:
-        for name, value in (_QUIET | ({} if address or is_connected() else _private_settings())).items():
+        settings = dict(_QUIET)
+        if not address and not is_connected():
+            settings |= _private_settings()
+        for name, value in settings.items():
             stack.enter_context(_variable(name, value))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
@@ -57,7 +66,7 @@ def ray_connection(address: str | None, most_workers: int | None) -> Iterator[No
             if address:
                 _join(address)
             else:
-                _start_private(stack, most_workers)
+                _start_private(stack, most_cores)
             stack.callback(ray.shutdown)
             if on_sigterm is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts.
@@ -66,7 +75,8 @@ def ray_connection(address: str | None, most_workers: int | None) -> Iterator[No
 
 @contextmanager
 def _variable(name: str, value: str) -> Iterator[None]:
-    before, os.environ[name] = os.environ.get(name), value
+    before = os.environ.get(name)
+    os.environ[name] = value
     try:
         yield
     finally:
@@ -84,17 +94,30 @@ def _replace(stack: ExitStack, owner: object, name: str, value: object) -> None:
 def _private_settings() -> dict[str, str]:
     return {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes 127.0.0.1 the node's address, on Linux too.
-        # At Ray's default of 15, any other busy program all but stops the training.
-        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
+        **_niceness(),
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _private_token,
     }
 
 
-_private_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
+def _niceness() -> dict[str, str]:
+    """At Ray's default of 15, any other busy program on a worker's machine all but stops the training."""
+    return {"RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0")}  # noqa: SIM112
 
 
-def _start_private(stack: ExitStack, most_workers: int | None) -> None:
+def node_memory() -> tuple[int, int]:
+    """The bytes that a Ray node here should give to its workers, and to its object store.
+
+    Ray itself looks only at the outermost control group, so it would hand out the memory of other jobs.
+    """
+    from ray._private.utils import resolve_object_store_memory
+
+    free = free_bytes("cpu")
+    object_store = resolve_object_store_memory(free)
+    return free - object_store, object_store
+
+
+def _start_private(stack: ExitStack, most_cores: int | None) -> None:
     import joblib
     import ray
     import torch
@@ -112,14 +135,17 @@ def _start_private(stack: ExitStack, most_workers: int | None) -> None:
             f"RAY_TMPDIR is too long for Ray's sockets. Unset it, or keep it within {_LONGEST_FOLDER} bytes."
         )
     cores = joblib.cpu_count()  # Ray's own count ignores CPU affinity.
+    memory, object_store_memory = node_memory()
     # The variable comes too late if the caller's program imported Ray first.
     _replace(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
     # That server asks cloud metadata addresses where it is, even without a dashboard or statistics.
     _replace(stack, Node, "start_api_server", lambda *arguments, **options: None)
     ray.init(
         address="local",
-        num_cpus=min(cores, most_workers or cores),
+        num_cpus=min(cores, most_cores or cores),
         num_gpus=torch.cuda.device_count() if has_usable_gpu() else 0,
+        _memory=memory,
+        object_store_memory=object_store_memory,
         include_dashboard=False,
         log_to_driver=False,
         configure_logging=False,
@@ -143,7 +169,7 @@ def _join(address: str) -> None:
             address=address,
             log_to_driver=False,
             configure_logging=False,
-            runtime_env={"py_modules": packages, "excludes": ["__pycache__"]},
+            runtime_env={"py_modules": packages, "excludes": ["__pycache__"], "env_vars": _niceness()},
         )
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(

@@ -24,7 +24,7 @@ available_node_types:
   head:
     resources: {CPU: 0} # It holds the driver and runs no trials.
     node_config:
-      InstanceType: m6i.2xlarge
+      InstanceType: m6i.2xlarge # 8 on-demand vCPUs, which is more than a new account's quota
       ImageId: &image ami-REPLACE
       # Without a group of your own, Ray makes one that opens SSH to the whole internet.
       SecurityGroupIds: &groups [sg-REPLACE]
@@ -62,7 +62,8 @@ file_mounts:
   ~/mcm-dist: ./dist
 
 setup_commands:
-  - pip install --constraint ~/mcm-dist/constraints.txt ~/mcm-dist/*.whl
+  # The study anomaly-types needs pyvinecopulib, which the wheel leaves optional.
+  - pip install --constraint ~/mcm-dist/constraints.txt ~/mcm-dist/*.whl pyvinecopulib
   # pip would skip a rebuilt wheel of the same version.
   - pip install --force-reinstall --no-deps ~/mcm-dist/*.whl
 head_setup_commands:

@@ -3,11 +3,13 @@
 import copy
 import warnings
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from mcm.errors import InputError
 from sweeps.data.loading import stacked
 from sweeps.data.sources import Dataset
 from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS
@@ -21,8 +23,24 @@ _VINE_TREES = 3
 _MARGINAL_DRAWS = 50_000
 
 
+def require_libraries(anomaly_type: str) -> None:
+    """Raise `InputError` if anomalies of that type need an optional library that is not installed."""
+    if anomaly_type == "dependency" and find_spec("pyvinecopulib") is None:
+        raise InputError(
+            "Synthetic anomalies of the type dependency, as in the study anomaly-types, need an optional "
+            "library. Run `pip install pyvinecopulib`, or leave that type out of the study's anomaly_types."
+        )
+
+
 def synthesise(real_normals: np.ndarray, anomaly_type: str, seed: int) -> Dataset:
-    """Normals that resemble the real, unscaled ones, and anomalies of the given type."""
+    """Normals that resemble the real ones, and anomalies of one type.
+
+    Args:
+        real_normals: Unscaled rows, (N, D).
+        anomaly_type: local, cluster, dependency or global.
+        seed: Decides every random draw.
+    """
+    require_libraries(anomaly_type)
     generator = np.random.default_rng(seed)
     rows = real_normals[generator.permutation(len(real_normals))[:_MOST_ROWS]].astype(float)
     if anomaly_type == "dependency":

@@ -7,10 +7,10 @@ import pandas as pd
 
 from mcm.detectors.probe import probe_rows
 from mcm.tables.encoding import TableEncoder
+from sweeps.data.contamination import anomalies_for, n_held_out, n_validation
 from sweeps.data.sources import Dataset
 from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SkipError, SplitSpec
 
-MOST_VALIDATION_ANOMALIES = 5
 PROBE_ROW_ID = -1
 _MOST_UNLABELLED = 2_048
 
@@ -64,33 +64,42 @@ def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str
     if spec.protocol == "adbench":
         return _stratified(labels, generator)
     if spec.protocol == "given" and n_train is not None:
-        return {"train": np.arange(n_train), "test": np.arange(n_train, len(labels))}
-    normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
-    half = len(normals) // 2
-    aside = {}
-    if spec.protocol == "fair":
-        normals, anomalies = generator.permutation(normals), generator.permutation(anomalies)
-        n_held_out = max(1, half // 5)
-        n_validation = min(MOST_VALIDATION_ANOMALIES, max(1, len(anomalies) // 4))
-        aside = {"held-out": normals[:n_held_out], "validation": anomalies[:n_validation]}
-        train, anomalies = normals[n_held_out:half], anomalies[n_validation:]
+        ids = {"train": np.arange(n_train), "test": np.arange(n_train, len(labels))}
+        anomalies = n_train + np.flatnonzero(labels[n_train:] == 1)
     else:
-        train = normals[:half]
+        ids, anomalies = _halved(labels, spec.protocol, generator)
+    if not spec.contamination_reserve:
+        return ids
 
-    if spec.contamination_reserve:
-        # The largest ratio's anomalies leave the test set at every ratio, so all share one test set.
-        n_reserved = _anomalies_for(spec.contamination_reserve, len(train))
-        if n_reserved >= len(anomalies):
-            raise SkipError(
-                f"{spec.contamination_reserve:.0%} contamination needs {n_reserved} anomalies and one "
-                f"more to test on, but there are {len(anomalies)}"
-            )
-        anomalies = generator.permutation(anomalies)
-        added = anomalies[: _anomalies_for(spec.train_contamination, len(train))]
-        # Spread through the rows, since batches are taken in order.
-        train = np.insert(train, generator.integers(len(train) + 1, size=len(added)), added)
-        anomalies = anomalies[n_reserved:]
-    return {"train": train, "test": np.concatenate([np.sort(normals[half:]), np.sort(anomalies)]), **aside}
+    # The largest share's anomalies leave the test set at every share, so all have one test set.
+    n_training_rows = len(ids["train"])
+    n_reserved = anomalies_for(spec.contamination_reserve, n_training_rows)
+    if n_reserved >= len(anomalies):
+        raise SkipError(
+            f"{100 * spec.contamination_reserve:g}% contamination needs {n_reserved} anomalies and one "
+            f"more to test on, but there are {len(anomalies)}"
+        )
+    reserved = generator.permutation(anomalies)[:n_reserved]
+    added = reserved[: anomalies_for(spec.train_contamination, n_training_rows)]
+    # Spread through the rows, since batches are taken in order.
+    ids["train"] = np.insert(ids["train"], generator.integers(n_training_rows + 1, size=len(added)), added)
+    ids["test"] = ids["test"][~np.isin(ids["test"], reserved)]
+    return ids
+
+
+def _halved(
+    labels: np.ndarray, protocol: str, generator: np.random.Generator
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Half of the normal rows are tested. Also returns the test anomalies, in the order of their draw."""
+    normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
+    half, held_out, aside = len(normals) // 2, 0, {}
+    if protocol == "fair":
+        normals, anomalies = generator.permutation(normals), generator.permutation(anomalies)
+        held_out, known = n_held_out(len(normals)), n_validation(len(anomalies))
+        aside = {"held-out": normals[:held_out], "validation": anomalies[:known]}
+        anomalies = anomalies[known:]
+    test = np.concatenate([np.sort(normals[half:]), np.sort(anomalies)])
+    return {"train": normals[held_out:half], "test": test, **aside}, anomalies
 
 
 def _stratified(labels: np.ndarray, generator: np.random.Generator) -> dict[str, np.ndarray]:
@@ -103,7 +112,3 @@ def _stratified(labels: np.ndarray, generator: np.random.Generator) -> dict[str,
             raise SkipError(f"a sample of {ADBENCH_ROWS:,} rows holds only one class")
         is_test[among[: max(1, round(ADBENCH_TEST_SHARE * len(among)))]] = True
     return {"train": kept[~is_test], "test": np.sort(kept[is_test])}
-
-
-def _anomalies_for(share: float, n_normals: int) -> int:
-    return round(share * n_normals / (1 - share))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 import sweeps
-from sweeps.planning.search import rungs
+from sweeps.planning.samplers import rungs
 from sweeps.studies.loading import load_study
 
 # The six of paper-small, and four of ADBench's smallest.

@@ -166,7 +166,7 @@ def refit(
     refitting.refit(winner, data_dir, device).save(output)
     print(
         f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
-        f"{winner.record.select} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
+        f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
     )
 
 

@@ -40,6 +40,11 @@ def resolve_datasets(names: Iterable[str], label: str | None, options: TableOpti
     return found
 
 
+def names_in(name: str) -> set[str]:
+    """The catalogue's datasets that a suite or a name stands for."""
+    return {s.name for s in catalogue().values() if name.lower() in (s.name.lower(), *s.suites)}
+
+
 def is_built_in(name: str) -> bool:
     return name.lower() in (*SUITES, *catalogue(), GAUSSIAN_CASE) or bool(_RANDOM.fullmatch(name))
 
@@ -95,6 +100,8 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
         n_anomalies,
         loaded=dataset,
         path=str(path.absolute()),
+        train_rows=dataset.n_train,
+        train_anomalies=int(dataset.labels[: dataset.n_train or 0].sum()),
     )
 
 

@@ -44,6 +44,12 @@ class Source:
     files: tuple[RemoteFile, ...] = ()
     loaded: Dataset | None = field(default=None, compare=False, repr=False)
     path: str | None = None  # Of a user's file
+    train_rows: int | None = None  # If it comes with a split of its own
+    train_anomalies: int = 0
+
+    @property
+    def is_table(self) -> bool:
+        return self.loaded is not None and isinstance(self.loaded.features, pd.DataFrame)
 
     def facts(self) -> dict[str, Any]:
         return {

@@ -17,7 +17,7 @@ from sweeps.planning.estimates import TimeModel
 from sweeps.planning.packing import Pack, PackQueue
 from sweeps.planning.planner import Planner
 from sweeps.store.schema import Delivery, Result
-from sweeps.store.selection import Scorecard
+from sweeps.store.selection import Scorecard, scorecards_of
 
 _LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."
 _TRIES = 3  # The last one alone, where a fit has all the memory and takes no other with it
@@ -116,15 +116,15 @@ class Dispatcher:
             self._checkpoints |= checkpoints
 
     def _accept(self, delivery: Delivery) -> None:
+        self._deliver(delivery)  # It adds the values of users' rules, which a search may go by.
+        self._results |= scorecards_of(delivery)
         for result in delivery.results:
-            self._results[result.key] = Scorecard.of(result)
             if result.status == "ok":
                 seconds = (result.fit_seconds or 0) + (result.score_seconds or 0)
                 self._model.observe([(result.method, result.dataset, seconds)])
         if delivery.results:
             self._planner.advance()
             self._queue_new_fits()
-        self._deliver(delivery)
 
     def _queue_new_fits(self) -> None:
         if n_new := len(self._plan.fits) - self._n_queued:

@@ -12,40 +12,78 @@ from sweeps.execution.preparation import Preparation
 from sweeps.execution.ray.cluster import PACKS_PER_GPU
 from sweeps.fits import Fit
 from sweeps.planning.estimates import TYPICAL_RATES, Rates, TimeModel, measure_rates
-from sweeps.planning.packing import Pack, PackQueue
+from sweeps.planning.packing import PackQueue
 from sweeps.planning.plan import Plan
-from sweeps.reports.table import Row, Table, Value, duration
+from sweeps.planning.planner import Hardware
+from sweeps.reports.table import Row, Table, Value, duration, some
+from sweeps.studies.request import Request
 
 
-@dataclass
+@dataclass(frozen=True)
+class _Stage:
+    name: str
+    n_fits: int
+    n_stored: int
+    new: list[Fit]  # Those that it is the first to need
+
+
 class _Forecast:
-    """Each fit's share of the pack that it would really be in."""
+    """Gives each fit its share of the pack that it would really be in."""
 
-    units: dict[str, int]  # Cores and GPUs
-    shares: dict[str, tuple[Pack, float | None]]  # By key
-
-    @classmethod
-    def of(cls, fits: list[Fit], model: TimeModel, plan: Plan, units: dict[str, int]) -> "_Forecast":
+    def __init__(self, fits: list[Fit], model: TimeModel, plan: Plan, units: dict[str, int]) -> None:
+        """`units` counts the cores and the GPUs."""
+        self._units = units
+        self._shares: dict[str, tuple[str, float]] = {}  # By key: the device and the seconds, if known
         queue = PackQueue(model, plan)
         queue.add(fits)
-        packs = queue.drain({"cpu": units["cpu"], "cuda": PACKS_PER_GPU * units["cuda"]})
-        return cls(
-            units,
-            {
-                f.key: (pack, pack.seconds and pack.seconds / len(pack.fits))
-                for pack in packs
-                for f in pack.fits
-            },
-        )
+        for pack in queue.drain({"cpu": units["cpu"], "cuda": PACKS_PER_GPU * units["cuda"]}):
+            if pack.seconds is not None:
+                self._shares |= {fit.key: (pack.device, pack.seconds / len(pack.fits)) for fit in pack.fits}
+
+    def knows_all(self, fits: list[Fit]) -> bool:
+        return all(fit.key in self._shares for fit in fits)
 
     def time(self, fits: list[Fit]) -> Value:
-        work, n_unknown = dict.fromkeys(self.units, 0.0), 0
-        for pack, seconds in (self.shares[fit.key] for fit in fits):
-            work[pack.device] += seconds or 0
-            n_unknown += seconds is None
-        seconds = max(work[device] / units for device, units in self.units.items())
-        unknown = "unknown" if n_unknown == len(fits) else f"{duration(seconds)} + unknown"
-        return Value(seconds, text=unknown if n_unknown else duration(seconds))
+        shares = [self._shares[fit.key] for fit in fits if fit.key in self._shares]
+        work = dict.fromkeys(self._units, 0.0)
+        for device, share in shares:
+            work[device] += share
+        seconds = max(work[device] / count for device, count in self._units.items())
+        if self.knows_all(fits):
+            return Value(seconds, text=duration(seconds))
+        return Value(seconds, text=f"{duration(seconds)} + unknown" if shares else "unknown")
+
+
+def dry_run(ready: Preparation) -> list[Table]:
+    hardware = ready.hardware(ask_cluster=False)
+    plan = ready.planner(hardware).plan
+    model = ready.time_model(hardware.device)
+    if not ready.request.address:
+        model.rates = _measured_rates(hardware.device)
+    units = _units(ready.request)
+
+    stages = _stages(plan, set(ready.results))
+    fits = [fit for stage in stages for fit in stage.new]
+    n_stored = len(plan.fits.keys() & ready.results.keys())
+    stages.append(_Stage("All", n_stored + len(fits), n_stored, fits))
+    forecast = _Forecast(fits, model, plan, units)
+
+    rows: list[Row] = []
+    for stage in stages:
+        counts = [Value.count(count) for count in (stage.n_fits, stage.n_stored, len(stage.new))]
+        rows.append([stage.name, *counts, forecast.time(stage.new)])
+    caption = (
+        f"Times are rough estimates for {_machine(ready.request, hardware, units)}, in {hardware.precision}."
+    )
+    header = ["Stage", "Fits", "Stored", "To train", "Time"]
+    summary = Table("plan", "Dry run", caption, header, rows, _notes(ready, fits, forecast))
+    if not fits:
+        return [summary]
+    return [
+        _breakdown("dataset", lambda fit: fit.split.dataset, fits, forecast),
+        _breakdown("method", lambda fit: fit.setting.method, fits, forecast),
+        summary,
+    ]
 
 
 def _measured_rates(device: str) -> dict[str, Rates]:
@@ -57,82 +95,67 @@ def _measured_rates(device: str) -> dict[str, Rates]:
         torch.set_num_threads(threads)
 
 
-def _stages(plan: Plan, stored: set[str]) -> dict[str, tuple[int, int, list[Fit]]]:
-    """By stage: its fits, those of them that are stored, and those that it is the first to need."""
+def _units(request: Request) -> dict[str, int]:
+    units = {"cpu": joblib.cpu_count(), "cuda": 1}
+    if request.workers:
+        units["cpu"] = min(units["cpu"], request.workers)
+    if request.executor == "ray" and not request.address:
+        units["cuda"] = max(1, torch.cuda.device_count())
+    return units
+
+
+def _machine(request: Request, hardware: Hardware, units: dict[str, int]) -> str:
+    if hardware.device == "cuda":
+        return "one H200" if request.address else f"{units['cuda']} × {hardware.names['cuda']}"
+    if request.address:
+        return f"{units['cpu']} typical cores"
+    return f"{units['cpu']} × {hardware.names['cpu']} core"
+
+
+def _stages(plan: Plan, stored: set[str]) -> list[_Stage]:
     tuning = {key for study in plan.studies for key in study.tuning_keys}
-    planned: dict[str, tuple[set[str], list[Fit]]] = {"tuning": (tuning, [])} if tuning else {}
+    keys_by_stage = {"tuning": tuning} if tuning else {}
     for study in plan.studies:
-        own = study.keys() - set(study.tuning_keys)
-        planned[study.name] = own | planned.get(study.name, (set(), []))[0], plan.waiting(study.name)
-    stages, seen = {}, set(stored)
-    for name, (keys, later) in planned.items():
-        # Search rounds repeat one stand-in, which must count each time: each copy gets a split of its own.
-        copies = [
-            replace(fit, split=replace(fit.split, dataset_hash=f"{name}{at}"))
-            for fit, n in Counter(later).items()
-            for at in range(1, n)
-        ]
-        new = {
-            fit.key: fit
-            for fit in [*(plan.fits[key] for key in sorted(keys)), *later, *copies]
-            if fit.key not in seen
-        }
-        seen |= new.keys()
-        stages[name] = len(keys) + len(later), len(keys & stored), list(new.values())
+        own = study.keys().difference(study.tuning_keys, plan.ensembles)
+        keys_by_stage[study.name] = keys_by_stage.get(study.name, set()) | own
+
+    stages = []
+    seen = set(stored)
+    for name, keys in keys_by_stage.items():
+        later = _told_apart(plan.waiting(name), name) if name in plan.later else []
+        fits = [plan.fits[key] for key in sorted(keys)] + later
+        new = {fit.key: fit for fit in fits if fit.key not in seen}
+        seen.update(new)
+        stages.append(_Stage(name, len(fits), len(keys & stored), list(new.values())))
     return stages
 
 
-def dry_run(ready: Preparation) -> list[Table]:
-    request, hardware = ready.request, ready.hardware(ask_cluster=False)
-    plan, model = ready.planner(hardware).plan, ready.time_model(hardware.device)
-    units = {"cpu": min(joblib.cpu_count(), request.workers or 2**20), "cuda": 1}
-    if request.address:
-        machine = (
-            "one H200 at the prototype's rates"
-            if hardware.device == "cuda"
-            else f"{units['cpu']} typical cores"
-        )
-    else:
-        model.rates = _measured_rates(hardware.device)
-        units["cuda"] = max(1, torch.cuda.device_count()) if request.executor == "ray" else 1
-        device = hardware.device
-        machine = f"{units[device]} × {hardware.names[device]}{' core' * (device == 'cpu')}"
+def _told_apart(stand_ins: list[Fit], stage: str) -> list[Fit]:
+    """A search repeats one stand-in, which must count each time. Each copy gets a split of its own."""
+    fits = []
+    for fit, count in Counter(stand_ins).items():
+        fits.append(fit)
+        for copy in range(1, count):
+            fits.append(replace(fit, split=replace(fit.split, dataset_hash=f"{stage}{copy}")))
+    return fits
 
-    stages = _stages(plan, set(ready.results))
-    fits = [fit for *_, new in stages.values() for fit in new]
-    n_stored = len(plan.fits.keys() & ready.results.keys())
-    stages["All"] = n_stored + len(fits), n_stored, fits
-    forecast = _Forecast.of(fits, model, plan, units)
-    rows: list[Row] = [
-        [name, *map(Value.count, (n_fits, stored, len(new))), forecast.time(new)]
-        for name, (n_fits, stored, new) in stages.items()
-    ]
+
+def _notes(ready: Preparation, fits: list[Fit], forecast: _Forecast) -> list[str]:
     notes = ["A fit that stages share is trained once. Counts after tuning depend a little on what it picks."]
-    if any(seconds is None for _, seconds in forecast.shares.values()):
+    if not forecast.knows_all(fits):
         notes.append("A method of your own has a time only on datasets where this store holds a fit of it.")
-    needed = (
-        f.name
-        for name in dict.fromkeys(fit.split.dataset for fit in fits)
-        for f in needed_files(ready.sources[name])
-    )
+    datasets = dict.fromkeys(fit.split.dataset for fit in fits)
+    needed = [file.name for name in datasets for file in needed_files(ready.sources[name])]
     if absent := [name for name in needed if not (ready.folder / name).is_file()]:
-        notes.append(f"To be downloaded into {ready.folder}: {', '.join(absent)}.")
+        notes.append(f"To be downloaded into {ready.folder}: {some(absent)}.")
+    return notes
 
-    def breakdown(label: str, name_of: Callable[[Fit], str]) -> Table:
-        groups: dict[str, list[Fit]] = {}
-        for fit in fits:
-            groups.setdefault(name_of(fit), []).append(fit)
-        times = {name: forecast.time(group) for name, group in groups.items()}
-        longest_first = sorted(groups, key=lambda name: -times[name].number)
-        body: list[Row] = [[name, Value.count(len(groups[name])), times[name]] for name in longest_first]
-        return Table(f"plan-by-{label}", f"By {label}", "", [label.title(), "To train", "Time"], body)
 
-    parts = [
-        breakdown("dataset", lambda fit: fit.split.dataset),
-        breakdown("method", lambda fit: fit.setting.method),
-    ]
-    caption = f"Times are rough estimates for {machine}, in {hardware.precision}."
-    return [
-        *parts * bool(fits),
-        Table("plan", "Dry run", caption, ["Stage", "Fits", "Stored", "To train", "Time"], rows, notes),
-    ]
+def _breakdown(label: str, name_of: Callable[[Fit], str], fits: list[Fit], forecast: _Forecast) -> Table:
+    groups: dict[str, list[Fit]] = {}
+    for fit in fits:
+        groups.setdefault(name_of(fit), []).append(fit)
+    times = {name: forecast.time(group) for name, group in groups.items()}
+    longest_first = sorted(groups, key=lambda name: -times[name].number)
+    rows: list[Row] = [[name, Value.count(len(groups[name])), times[name]] for name in longest_first]
+    return Table(f"plan-by-{label}", f"By {label}", "", [label.title(), "To train", "Time"], rows)

@@ -9,6 +9,7 @@ import pandas as pd
 from mcm.errors import InputError, unknown_name
 from mcm.hardware import resolve_device
 from mcm.tables.options import TableOptions
+from mcm.user_code import UserCode
 from sweeps.data.download import data_folder, fetch, needed_files
 from sweeps.data.loading import load_dataset
 from sweeps.data.resolving import resolve_datasets
@@ -18,15 +19,17 @@ from sweeps.fits import Fit, SplitSpec
 from sweeps.methods.base import Method, Task
 from sweeps.methods.registry import find_method
 from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import DONE, chosen_keys, results_by_key
+from sweeps.store.selection import DONE, Selection, results_by_key
 from sweeps.store.store import Contents
-from sweeps.values import from_json
+from sweeps.values import Params, from_json
 
 
 @dataclass(frozen=True)
 class Winner:
     record: StudyRecord
     row: pd.Series  # Its stored fit
+    rule: str  # That chose it
+    readings: list[Params]  # Of a fit from a format that lost some types: each way to read its values
 
     @property
     def method(self) -> Method:
@@ -37,6 +40,26 @@ class Winner:
                 f"{name} has changed since {self.record.name} chose its setting. Run that study again."
             )
         return method
+
+    def params(self) -> Params:
+        """As the detector got them, with users' parts read again."""
+        if len(self.readings) > 1:
+            raise InputError(
+                f"This fit was stored in a format that wrote 1.0 as 1, and {self.record.name} tried both. "
+                "Run that study again."
+            )
+        return {name: self._with_source(value) for name, value in from_json(self.row["params"]).items()}
+
+    def _with_source(self, value: Any) -> Any:
+        parts = self.record.origins.get("parts", {})
+        if not (isinstance(value, str) and value in parts):
+            return value
+        code = UserCode.read(parts[value]["reference"])
+        if code.digest != parts[value]["digest"]:
+            raise InputError(
+                f"{value} has changed since {self.record.name} ran with it. Run that study again."
+            )
+        return code
 
     def load(self, data_dir: str | None) -> Dataset:
         name, reading = self.row["dataset"], dict(self.record.origins.get("reading", {}))
@@ -53,55 +76,77 @@ class Winner:
 def find_winner(
     contents: Contents, study: str, dataset: str | None, column: str | None, seed: int | None
 ) -> Winner:
+    record, cell = _latest_cell(contents, study, dataset, column)
+    if cell.members:
+        members = ", ".join(cell.members)
+        raise InputError(f"{cell.column} averages stored scores. Refit its members, one by one: {members}.")
+    if seed is None:
+        seed = record.seeds[0]
+    if seed not in record.seeds:
+        raise unknown_name("seed", seed, map(str, record.seeds))
+
+    results = results_by_key(contents.fits[contents.fits["status"].isin(DONE)])
+    selection = Selection(record, results)
+    if not selection.is_decided(cell):
+        raise InputError(
+            f"The search of {cell.column} on {cell.dataset} is unfinished. Run {record.name} again."
+        )
+    key = selection.keys(cell)[record.seeds.index(seed)]
+    if results[key].status != "ok":
+        raise InputError(f"No setting of {cell.column} on {cell.dataset} gave a sound fit. Search others.")
+    row = contents.fits.set_index("key").loc[key]
+    rule = (cell.rule or record.select).partition("@")[0]
+    return Winner(record, row, rule, contents.former_keys.readings(key))
+
+
+def _latest_cell(
+    contents: Contents, study: str, dataset: str | None, column: str | None
+) -> tuple[StudyRecord, Cell]:
     """From the study's latest run that has such a cell."""
     records = [record for run in sorted(contents.runs, key=lambda run: run.id) for record in run.studies]
     name = _one_of("study", study, [record.name for record in records])
-    cells: list[tuple[StudyRecord, Cell]] = [
+    cells = [
         (record, cell)
         for record in records
+        if record.name == name and record.measure != "latency"
         for cell in record.cells
-        if record.name == name
-        and not (record.measure == "latency" or cell.anomaly_type or cell.train_contamination)
+        if not (cell.anomaly_type or cell.train_contamination)
     ]
     if not cells:
         raise InputError(f"{name} has no fit on a dataset's own training rows. Refit from another study.")
-    for kind, wanted in (("dataset", dataset), ("column", column)):
-        chosen = _one_of(kind, wanted, [getattr(cell, kind) for _, cell in cells])
-        cells = [(record, cell) for record, cell in cells if getattr(cell, kind) == chosen]
-    record, cell = cells[-1]
-    if seed is not None and seed not in record.seeds:
-        raise unknown_name("seed", seed, map(str, record.seeds))
-    results = results_by_key(contents.fits)
-    if cell.waiting or any(
-        key not in results or results[key].status not in DONE for own in cell.keys for key in own
-    ):
-        raise InputError(f"The search of {cell.column} on {cell.dataset} is unfinished. Run {name} again.")
-    key = chosen_keys(record.select, cell, results)[record.seeds.index(seed) if seed is not None else 0]
-    if results[key].status != "ok":
-        raise InputError(f"No setting of {cell.column} on {cell.dataset} gave a sound fit. Search others.")
-    return Winner(record, contents.fits.set_index("key").loc[key])
+    dataset = _one_of("dataset", dataset, [cell.dataset for _, cell in cells])
+    cells = [(record, cell) for record, cell in cells if cell.dataset == dataset]
+    column = _one_of("column", column, [cell.column for _, cell in cells])
+    return [(record, cell) for record, cell in cells if cell.column == column][-1]
 
 
 def _one_of(kind: str, wanted: str | None, known: list[str]) -> str:
     names = list(dict.fromkeys(known))
-    if wanted is None and len(names) > 1:
-        raise InputError(f"Name the {kind} to refit, with --{kind}: {', '.join(names)}.")
+    if wanted is None:
+        if len(names) > 1:
+            raise InputError(f"Name the {kind} to refit, with --{kind}: {', '.join(names)}.")
+        return names[0]
     # A file may be named by its path, as it was when the study ran.
-    spellings = [wanted, PurePath(wanted).name, PurePath(wanted).stem, wanted.lower()] if wanted else names
-    for name in filter(names.__contains__, spellings):
-        return name
+    for spelling in (wanted, PurePath(wanted).name, PurePath(wanted).stem, wanted.lower()):
+        if spelling in names:
+            return spelling
     raise unknown_name(kind, wanted, names)
 
 
 def refit(winner: Winner, data_dir: str | None, device: str) -> Any:
     """On the rows that the stored fit trained on, so that its stored metrics describe the result."""
-    method, dataset, row = winner.method, winner.load(data_dir), winner.row
-    seed, device = int(row["seed"]), resolve_device(device if method.uses_gpu else "cpu")
+    method, row = winner.method, winner.row
+    dataset = winner.load(data_dir)
+    device = resolve_device(device if method.uses_gpu else "cpu")
     spec = SplitSpec(
-        row["dataset"], row["dataset_hash"], row["protocol"], seed, 0.0, row["contamination_reserve"]
+        row["dataset"],
+        row["dataset_hash"],
+        row["protocol"],
+        int(row["seed"]),
+        0.0,
+        row["contamination_reserve"],
     )
-    stored = from_json(row["params"])
     fixed = method.defaults(spec.protocol).keys() - method.parameters.keys()  # A control sets those itself.
-    params = {name: method.check(name, value) for name, value in stored.items() if name not in fixed}
+    params = {name: method.check(name, value) for name, value in winner.params().items() if name not in fixed}
     fit = Fit(spec, method.setting(params, spec.protocol, "fp32"))
     return method.refit(Task(fit, make_split(dataset, spec)), dataset, device)

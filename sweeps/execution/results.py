@@ -19,9 +19,9 @@ _MOST_ERROR_CHARACTERS = 2_000
 _MOST_TRACEBACK_CHARACTERS = 20_000
 
 
-def bare_result(method: Method, fit: Fit, status: Status) -> Result:
+def identified(fit: Fit, status: Status) -> Result:
     """Which fit it is, with nothing measured yet."""
-    split, params = fit.split, fit.params
+    split = fit.split
     return Result(
         key=fit.key,
         dataset=split.dataset,
@@ -33,14 +33,17 @@ def bare_result(method: Method, fit: Fit, status: Status) -> Result:
         contamination_reserve=split.contamination_reserve,
         anomaly_type=split.anomaly_type,
         measure=fit.stored_measure,
-        params=to_json(params),
+        params=to_json(fit.params),
         status=status,
         dataset_hash=split.dataset_hash,
         split_key=split.key,
         versions=json.dumps(versions(), sort_keys=True, separators=(",", ":")),
-        scaling=params["scaling"],
-        **{name: params[name] for name in method.columns},
     )
+
+
+def bare_result(method: Method, fit: Fit, status: Status) -> Result:
+    own_columns = {name: fit.params[name] for name in ("scaling", *method.columns)}
+    return replace(identified(fit, status), **own_columns)
 
 
 def failed_result(method: Method, fit: Fit, error: str, trace: str | None = None) -> Result:

@@ -15,7 +15,7 @@ from sweeps.data.sources import Dataset
 from sweeps.execution.preparation import Preparation
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit
-from sweeps.planning.planner import Planner
+from sweeps.planning.planner import Hardware, Planner
 from sweeps.reports.build import refuse_foreign_files
 from sweeps.reports.status import damage_notes
 from sweeps.store.records import RunRecord, latest_studies
@@ -39,9 +39,9 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         hardware = ready.hardware()
         planner = ready.planner(hardware)
         unsplit = [fit for fit in planner.plan.fits.values() if fit.split.key in contents.lost_splits]
-        if missing := _fetch_datasets(
-            ready, ready.pending(planner) + planner.plan.waiting() + unsplit, console
-        ):
+        needing_data = ready.pending(planner.plan) + planner.plan.waiting() + unsplit
+        missing = _fetch_datasets(ready, needing_data, console)
+        if missing:
             ready.designs = [design.without(missing) for design in ready.designs]
             planner = ready.planner(hardware)
         if not ready.request.no_report:
@@ -49,14 +49,40 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         _repair(ready, [fit for fit in unsplit if fit.split.dataset not in missing])
 
         record = RunRecord(new_id(), ready.request.command, versions(), planner.plan.studies)
-        latest = {name: study for name, (_, study) in latest_studies(contents.runs).items()}
-        pending = bool(ready.pending(planner))
-        if not pending and all(latest.get(study.name) == study for study in record.studies):
+        unsaved = ready.take_unsaved(planner.plan)
+        has_work = ready.pending(planner.plan) or ready.pending_ensembles(planner.plan)
+        latest = latest_studies(contents.runs)
+        is_recorded = all(latest.get(study.name) == study for study in record.studies)
+        if is_recorded and not (has_work or unsaved.results or unsaved.own):
             return Summary(record, 0, changed=bool(contents.damaged))
         store.write_run(record)
-        return Summary(
-            record, _train(ready, planner, hardware.device, record, console) if pending else 0, True
-        )
+        store.add(unsaved)
+        return Summary(record, _complete(ready, planner, hardware, record, console), changed=True)
+
+
+def _complete(
+    ready: Preparation, planner: Planner, hardware: Hardware, record: RunRecord, console: Console
+) -> int:
+    """Store everything that the plan lacks. Returns the number of fits that were trained."""
+    n_trained = 0
+    while ready.pending(planner.plan):
+        n_trained += _train(ready, planner, hardware.device, record, console)
+        if not any(design.ensembles for design in ready.designs):
+            break
+        # The searches have now chosen the ensembles' members. A shipped one has yet to get its scores.
+        planner = ready.planner(hardware)
+        _fetch_datasets(ready, ready.pending(planner.plan), console)
+        record.studies = planner.plan.studies
+        ready.store.write_run(record)
+    ready.store.add(ready.take_unsaved(planner.plan))
+
+    if ensembles := ready.pending_ensembles(planner.plan):
+        from sweeps.execution.averaging import averaged  # It imports scikit-learn.
+
+        delivery = averaged(ensembles, ready.store)
+        ready.own_values.add_to(delivery)
+        ready.store.add(delivery)
+    return n_trained
 
 
 def _train(ready: Preparation, planner: Planner, device: str, record: RunRecord, console: Console) -> int:
@@ -64,12 +90,16 @@ def _train(ready: Preparation, planner: Planner, device: str, record: RunRecord,
     from sweeps.execution.dispatcher import Dispatcher
     from sweeps.execution.progress import ProgressBar
 
-    request, store, plan, model = ready.request, ready.store, planner.plan, ready.time_model(device)
+    request, store, plan = ready.request, ready.store, planner.plan
+    model = ready.time_model(device)
     recorded_fits, recorded_at = len(plan.fits), time.monotonic()
 
     def deliver(delivery: Delivery) -> None:
         nonlocal recorded_fits, recorded_at
-        writer.add(delivery)
+        try:
+            ready.own_values.add_to(delivery)
+        finally:  # A fault in a user's metric must cost no fit.
+            writer.add(delivery)
         bar.count([result.key for result in delivery.results])
         if len(plan.fits) > recorded_fits and time.monotonic() - recorded_at > _RECORD_SECONDS:
             store.write_run(record)
@@ -126,7 +156,8 @@ def _fetch_datasets(ready: Preparation, fits: list[Fit], console: Console) -> se
     lines = [line for found in problems.values() for line in found]
     others = len(problems) < len(ready.sources)
     if problems and not (ready.request.skip_missing and others):
-        raise InputError("\n".join(lines) + " (or add --skip-missing to run the other datasets)" * others)
+        way_out = " (or add --skip-missing to run the other datasets)" if others else ""
+        raise InputError("\n".join(lines) + way_out)
     for line in lines:
         ready.say(f"Skipping: {line}")
     return set(problems)

@@ -131,6 +131,6 @@ class TimeModel:
         if protocol == "adbench":
             rows = min(rows, ADBENCH_ROWS)
             train = round(rows * (1 - ADBENCH_TEST_SHARE))
-        elif protocol == "given" and source.loaded and not fit.split.anomaly_type:
-            train = source.loaded.n_train or train
+        elif protocol == "given" and source.train_rows and not fit.split.anomaly_type:
+            train = source.train_rows
         return Shape(max(2, min(train, fit.params["max_train_rows"] or train)), rows - train, source.features)

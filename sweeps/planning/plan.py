@@ -18,6 +18,8 @@ class Plan:
     # For successive halving: the fits that a longer one may carry on from, and which from which.
     resumable: set[str] = field(default_factory=set)
     follows: dict[str, str] = field(default_factory=dict)
+    # These are not trained. Their scores come from those of the fits in their parameter `members`.
+    ensembles: dict[str, Fit] = field(default_factory=dict)
 
     def waiting(self, study: str | None = None) -> list[Fit]:
         studies = self.later.values() if study is None else [self.later[study]]

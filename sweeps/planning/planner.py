@@ -1,27 +1,31 @@
 """Expands designs into fits, as far as the stored results allow.
 
-A plan is a pure function of the results, whatever their order of arrival. Each cell is planned by a
-generator that pauses until the fits that it needs have results, so planning again costs only what is new.
-Stages, search rounds and resuming all work that way.
+Each cell's plan is a function of the results, whatever their order of arrival. It names the results that
+it waits for, and is worked out again when they are in. Stages, search rounds and resuming all work that way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Literal
 
+from sweeps.data.contamination import reserve_for
 from sweeps.data.sources import Source
-from sweeps.fits import Fit, Measure, Params, Setting, SplitSpec, canonical_json
+from sweeps.fits import Fit, Measure, Setting, SplitSpec
+from sweeps.methods.base import Method
 from sweeps.methods.capabilities import PublishedSettings
-from sweeps.planning import search
-from sweeps.planning.design import Arm, Design
+from sweeps.planning import ensembles
+from sweeps.planning.arms import Arm, Design
+from sweeps.planning.cells import CellPlan, SearchedCell, TunedCell
 from sweeps.planning.plan import Plan
-from sweeps.planning.stage import Job, Stage
+from sweeps.planning.search import Search
+from sweeps.planning.space import combinations
 from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import Results, choose
+from sweeps.store.selection import Results
+from sweeps.values import Params, value_text
 
-_LEAST_RESERVE = 0.05  # So that studies with ratios up to the paper's share one test set
+_TUNED_BY: dict[str, Literal["tuning", "published"]] = {"tuned": "tuning", "published": "published"}
 
 
 @dataclass(frozen=True)
@@ -29,183 +33,228 @@ class Hardware:
     device: str = "cpu"
     precision: str = "fp32"  # What `auto` means
     names: Mapping[str, str] = field(default_factory=dict)  # Of "cpu" and "cuda"
-    timed_on: Mapping[str, str] = field(default_factory=dict)  # The name in each stored timing, by key
 
 
-def _column_name(arm: Arm, axes: Params, alone: bool) -> str:
-    def text(value: Any) -> str:
-        return value if isinstance(value, str) else canonical_json(value)
+@dataclass
+class _OpenCell:
+    """A cell that has more to plan, and its place in the run's record."""
 
-    if alone and len(axes) == 1:
-        return text(*axes.values())
-    values = ", ".join(f"{name}={text(value)}" for name, value in axes.items())
-    return values if alone and axes else f"{arm.label} {values}".strip()
+    planned_by: SearchedCell | TunedCell
+    arm: Arm
+    record: StudyRecord
+    position: int
+    needs: list[str] = field(default_factory=list)
 
 
 class Planner:
-    def __init__(self, designs: list[Design], hardware: Hardware, results: Results) -> None:
-        """`results` holds the fits that will not be tried again in this run. The caller adds to it."""
+    def __init__(
+        self,
+        designs: list[Design],
+        hardware: Hardware,
+        results: Results,
+        stored_as: Callable[[Fit, Params], Fit] = lambda fit, defaults: fit,
+    ) -> None:
+        """`results` holds the fits that will not be tried again in this run. The caller adds to it.
+
+        `stored_as` gives a fit the key that the store already holds it under, if that is another.
+        """
         self.plan = Plan()
-        self._hardware, self._results = hardware, results
+        self._hardware, self._results, self._stored_as = hardware, results, stored_as
         self._settings: dict[tuple[str, str, str], Setting] = {}
-        self._tunings: dict[tuple[Any, ...], Stage] = {}
-        self._jobs: list[tuple[Job, list[str] | None]] = []
-        self._behind: dict[str, set[str]] = {}  # By study: the fits that only serve to choose settings
-        self.plan.studies = [self._study(design) for design in designs]
+        self._starts: dict[tuple[object, ...], Search] = {}  # Arms of all studies share these.
+        self._open: list[_OpenCell] = []
+        self._tuning_keys: dict[str, set[str]] = {}  # By study
+        for design in designs:
+            self._add_study(design)
         self.advance()
+        for design, record in zip(designs, self.plan.studies, strict=True):
+            self._add_ensembles(design, record)
 
     def advance(self) -> None:
         """Plan whatever the results now allow."""
-        paused = []
-        for job, needs in self._jobs:
-            try:
-                needs = next(job) if needs is None else needs
-                while needs is not None:
-                    while needs and needs[-1] in self._results:
-                        needs.pop()
-                    if needs:
-                        break
-                    needs = next(job)
-                paused.append((job, needs))
-            except StopIteration:
-                continue
-        self._jobs = paused
+        still_open = []
+        for cell in self._open:
+            while cell.needs and cell.needs[-1] in self._results:
+                cell.needs.pop()
+            if not cell.needs:
+                planned = cell.planned_by.plan(self._results)
+                self._take_in(planned, cell)
+                cell.needs = list(planned.needs)
+            if cell.needs:
+                still_open.append(cell)
+        self._open = still_open
         for record in self.plan.studies:
-            if len(record.tuning_keys) < len(self._behind[record.name]):
-                record.tuning_keys = sorted(self._behind[record.name])
+            if len(record.tuning_keys) < len(self._tuning_keys[record.name]):
+                record.tuning_keys = sorted(self._tuning_keys[record.name])
 
-    def _study(self, design: Design) -> StudyRecord:
-        study = design.study
-        record = StudyRecord(
-            name=design.name,
-            description=study.description,
-            protocol=study.protocol,
-            select=str(study.select),
-            seeds=study.seeds,
-            overrides=design.overrides,
-            datasets={name: source.facts() for name, source in design.sources.items()},
-            cells=[],
-            measure=study.measure,
-            missing_datasets=list(design.missing_datasets),
-            definition=study.model_dump(mode="json", exclude_defaults=True),
-            origins=design.origins(),
-        )
-        self.plan.later[design.name], self._behind[design.name] = {}, set()
-        reserve = max([_LEAST_RESERVE, *study.train_contamination]) if study.train_contamination else 0.0
-        ratios: list[float | None] = [*study.train_contamination] or [None]
-        types: list[str | None] = [*study.anomaly_types] or [None]
+    def _take_in(self, planned: CellPlan, place: _OpenCell) -> None:
+        plan, search, record = self.plan, planned.search, place.record
+        record.cells[place.position] = planned.cell
+        plan.later[record.name][place.position] = planned.later
+        self._tuning_keys[record.name].update(planned.tuning_keys)
+        self._add_fits(search.fits(), place.arm, search.rounds_left + planned.stages_after_search)
+        self._add_fits(planned.fits, place.arm, 0)
+
+        plan.follows.update(search.follows)
+        if search.earlier:  # Checkpoints are kept for the rung in training, and for the survivors below it.
+            plan.resumable.difference_update(fit.key for fit in search.earlier)
+            plan.resumable.update(search.needs, search.follows.values())
+
+    def _add_fits(self, fits: list[Fit], arm: Arm, stages_after: int) -> None:
+        plan = self.plan
+        for fit in fits:
+            if fit.key not in plan.fits:
+                plan.fits[fit.key], plan.entries[fit.key] = fit, arm.label
+            if arm.resources:
+                plan.resources.setdefault(fit.key, arm.resources)
+            if stages_after:
+                plan.stages_after.setdefault(fit.key, stages_after)
+
+    def _add_study(self, design: Design) -> None:
+        record = _blank_record(design)
+        self.plan.studies.append(record)
+        self.plan.later[design.name], self._tuning_keys[design.name] = {}, set()
         for arm in design.arms:
-            for source, ratio, kind, axes in product(arm.sources, ratios, types, search.grid(dict(arm.axes))):
-                split = SplitSpec(
-                    source.name, source.content_hash, study.protocol, 0, ratio or 0.0, reserve, kind
-                )
-                column = _column_name(arm, axes, alone=len(design.arms) == 1)
-                cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, ratio, kind)
-                stage = self._stage(
-                    cell, arm, arm.params | arm.variant | axes, design, source, split, study.measure
-                )
-                if arm.tuning is None:
-                    job = stage.search()
-                else:
-                    job = self._from_tuned(stage, self._tuning(arm, arm.tuning, design, source), design)
-                self._jobs.append((job, None))
+            for cell, source, split in _blank_cells(design, arm):
+                cell.setup = record.setup_of(cell)
+                planned_by = self._cell(cell, arm, design, source, split)
+                self._open.append(_OpenCell(planned_by, arm, record, len(record.cells)))
                 record.cells.append(cell)
-        return record
 
-    def _stage(
+    def _add_ensembles(self, design: Design, record: StudyRecord) -> None:
+        for label, members in design.ensembles.items():
+            cells, fits = ensembles.ensemble_cells(label, members, record, self.plan.fits, self._results)
+            record.cells += [replace(cell, setup=record.setup_of(cell)) for cell in cells]
+            record.descriptions[ensembles.METHOD] = ensembles.DESCRIPTION
+            self.plan.ensembles |= {fit.key: fit for fit in fits}
+
+    def _cell(
+        self, cell: Cell, arm: Arm, design: Design, source: Source, split: SplitSpec
+    ) -> SearchedCell | TunedCell:
+        study, changes = design.study, arm.variant | cell.axes
+        if arm.start == "defaults":
+            search = self._search(arm, design, source, split, arm.tuning.fixed | changes, study.measure)
+            return SearchedCell(cell, search)
+
+        start = self._start(arm, design, source, split.protocol)
+        splits = [replace(split, seed=seed) for seed in study.seeds]
+        make_fit = partial(self._fit, arm.method, source, study.measure)
+        published = _published_setting(arm, source).keys() - arm.tuning.fixed.keys()
+        untuned = {name: value for name, value in start.default.items() if name not in published} | changes
+        cell = replace(
+            cell,
+            start_sets=[name for name in start.default if name in published or name in start.space.values],
+            untuned_keys=[make_fit(untuned, one).key for one in splits],
+        )
+        on_other_rows = study.measure or study.train_contamination or study.anomaly_types
+        if start.tried > 1 and not (changes or on_other_rows):
+            return SearchedCell(cell, start)
+        return TunedCell(cell, start, changes, splits, make_fit)
+
+    def _search(
         self,
-        cell: Cell,
         arm: Arm,
-        fixed: Params,
         design: Design,
         source: Source,
         split: SplitSpec,
+        fixed: Params,
         measure: Measure | None,
-    ) -> Stage:
-        study = design.study
-        return Stage(
-            cell,
-            arm,
+    ) -> Search:
+        return Search(
             fixed,
-            [replace(split, seed=seed) for seed in study.seeds],
-            str(study.select),
-            partial(self._fit, arm, source, measure),
-            self.plan,
-            self._results,
-            later=self.plan.later[design.name],
-            behind=self._behind[design.name],
+            arm.tuning.space,
+            arm.tuning.sampling,
+            arm.rule or design.rule,
+            [replace(split, seed=seed) for seed in design.study.seeds],
+            arm.method.defaults(split.protocol),
+            partial(self._fit, arm.method, source, measure),
         )
+
+    def _start(self, arm: Arm, design: Design, source: Source, protocol: str) -> Search:
+        """The search on the real, clean data whose winner the arm starts from."""
+        fixed = _published_setting(arm, source) | arm.tuning.fixed
+        values = repr([fixed, arm.tuning.space, arm.tuning.sampling, design.study.seeds])
+        name = source.name, arm.method.name, protocol, arm.rule or design.rule, values
+        if name not in self._starts:
+            split = SplitSpec(source.name, source.content_hash, protocol, 0)
+            self._starts[name] = self._search(arm, design, source, split, fixed, None)
+        return self._starts[name]
 
     def _fit(
-        self, arm: Arm, source: Source, measure: Measure | None, chosen: Params, split: SplitSpec
+        self, method: Method, source: Source, measure: Measure | None, chosen: Params, split: SplitSpec
     ) -> Fit:
-        method, hardware = arm.method, self._hardware
-        memo = (method.name + method.version, split.protocol, repr(chosen))
-        if memo not in self._settings:
-            checked = {name: method.check(name, value) for name, value in chosen.items()}
-            self._settings[memo] = method.setting(checked, split.protocol, hardware.precision)
-        setting = self._settings[memo]
-        marks = method.marks(setting.params, split.protocol, source.features)
-        if measure != "latency":
-            return Fit(split, setting, measure, marks=marks)
-        # A timing is the one result that belongs to its hardware. The first release's keys lack the name.
-        device = hardware.device if method.uses_gpu else "cpu"
-        fit, name = Fit(split, setting, measure, device, marks), hardware.names.get(device, device)
-        return fit if hardware.timed_on.get(fit.key) == name else replace(fit, marks=(*marks, name))
+        name = (method.name + method.version, split.protocol, repr(chosen))
+        if name not in self._settings:
+            checked = {parameter: method.check(parameter, value) for parameter, value in chosen.items()}
+            self._settings[name] = method.setting(checked, split.protocol, self._hardware.precision)
+        setting = self._settings[name]
+        marks, timed_on = method.marks(setting.params, split.protocol, source.features), None
+        if measure == "latency":  # A timing is the one result that belongs to its hardware.
+            timed_on = self._hardware.device if method.uses_gpu else "cpu"
+            marks = (*marks, self._hardware.names.get(timed_on, timed_on))
+        fit = Fit(split, setting, measure, timed_on, marks)
+        return self._stored_as(fit, method.defaults(split.protocol)) if marks else fit
 
-    def _tuning(self, arm: Arm, tuning: Arm, design: Design, source: Source) -> Stage:
-        """The search that an arm starts from. Arms of all studies share it."""
-        study = design.study
-        base = (
-            arm.method.published_setting(source.name)
-            if arm.published and isinstance(arm.method, PublishedSettings)
-            else {}
-        )
-        fixed = base | tuning.params
-        memo = (
-            source.name,
-            arm.method.name,
-            repr([fixed, tuning.space]),
-            tuning.sampling,
-            study.protocol,
-            study.select,
-            *study.seeds,
-        )
-        if memo not in self._tunings:
-            cell = Cell(source.name, tuning.label, tuning.label, arm.method.name, [])
-            split = SplitSpec(source.name, source.content_hash, study.protocol, 0)
-            stage = self._tunings[memo] = self._stage(cell, tuning, fixed, design, source, split, None)
-            stage.behind, stage.stages_after = set(), 1
-            if tuning.sampling.n_settings(tuning.space) == 1:  # It wins untried.
-                stage.settings = [[fixed | stage.default]] * len(study.seeds)
-            else:
-                self._jobs.append((stage.search(), None))
-        return self._tunings[memo]
 
-    def _from_tuned(self, stage: Stage, tuning: Stage, design: Design) -> Job:
-        """Fills in a cell that starts from the tuned setting."""
-        cell, study, changes, found = stage.cell, design.study, stage.fixed, tuning.cell
-        untuned = tuning.arm.params | tuning.default | changes
-        cell.untuned_keys = [stage.make_fit(untuned, split).key for split in stage.splits]
-        cell.tried, cell.tuned_by = found.tried, "published" if stage.arm.published else "tuning"
-        scenario = study.measure or study.train_contamination or study.anomaly_types
-        is_that_search = found.tried > 1 and not (changes or scenario)
-        if not is_that_search:
-            stage.await_fits([tuning.fixed | tuning.default | changes])
-        while True:
-            needed = [key for keys in found.keys for key in keys]
-            stage.behind.update(needed, tuning.behind)
-            if is_that_search:
-                cell.keys, cell.searched, cell.default = found.keys, found.searched, found.default
-                cell.aligned, cell.waiting = found.aligned, found.waiting
-            if not found.waiting:
-                break
-            yield None
-        if is_that_search:
-            return
-        yield needed
-        picks = choose(stage.rule, found, self._results) if found.keys else [0] * len(stage.splits)
-        stage.settle(
-            [[settings[pick] | changes] for settings, pick in zip(tuning.settings, picks, strict=True)]
-        )
-        stage.await_fits([])
+def _published_setting(arm: Arm, source: Source) -> Params:
+    if arm.start == "published" and isinstance(arm.method, PublishedSettings):
+        return arm.method.published_setting(source.name)
+    return {}
+
+
+def _blank_record(design: Design) -> StudyRecord:
+    study = design.study
+    definition = study.model_dump(mode="json", exclude_defaults=True)
+    return StudyRecord(
+        name=design.name,
+        description=study.description,
+        protocol=study.protocol,
+        select=design.rule,
+        seeds=study.seeds,
+        overrides=design.overrides,
+        datasets={name: source.facts() for name, source in design.sources.items()},
+        cells=[],
+        measure=study.measure,
+        missing_datasets=list(design.missing_datasets),
+        metrics=design.metrics,
+        report=definition.get("report", {}),
+        definition=definition,
+        source=design.source,
+        descriptions={arm.method.name: arm.method.description for arm in design.arms},
+        origins=design.origins(),
+    )
+
+
+def _blank_cells(design: Design, arm: Arm) -> Iterator[tuple[Cell, Source, SplitSpec]]:
+    """Each of the arm's cells, with its dataset, and its split but for the seed."""
+    study = design.study
+    shares: list[float | None] = [*study.train_contamination] or [None]
+    anomaly_types: list[str | None] = [*study.anomaly_types] or [None]
+    changed = {*arm.variant, *arm.axes}
+    overrides = [key for key in arm.tuning.overrides if key.rpartition(".")[2] not in changed]
+    for source, share, anomaly_type in product(arm.sources, shares, anomaly_types):
+        protocol = design.protocol_of(source)
+        reserve = reserve_for(share or 0.0, study.train_contamination, source, protocol, anomaly_type)
+        split = SplitSpec(source.name, source.content_hash, protocol, 0, share or 0.0, reserve, anomaly_type)
+        for axes in combinations(arm.axes):
+            column = _column_name(arm, axes, alone=len(design.arms) == 1)
+            cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, share, anomaly_type)
+            cell = replace(
+                cell,
+                tuned_by=_TUNED_BY.get(arm.start),
+                variant=arm.variant,
+                overrides=overrides,
+                rule=arm.rule,
+                protocol=design.protocols.get(source.name),
+            )
+            yield cell, source, split
+
+
+def _column_name(arm: Arm, axes: Params, alone: bool) -> str:
+    texts = {name: value_text(value, among=arm.axes[name]) for name, value in axes.items()}
+    if not texts:
+        return arm.label
+    if alone and len(texts) == 1:
+        return next(iter(texts.values()))
+    values = ", ".join(f"{name}={text}" for name, text in texts.items())
+    return values if alone else f"{arm.label} {values}"

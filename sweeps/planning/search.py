@@ -1,130 +1,188 @@
-"""The settings to try: a whole grid, a random sample, Optuna's rounds, or the rungs of halving."""
+"""One search on one dataset, as a function from the stored results to what it trains."""
 
 import math
-import random
-from collections.abc import Generator
-from itertools import pairwise, product
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
 
-from sweeps.fits import Params, canonical_json
-from sweeps.studies.schema import Range, Study
+from sweeps.fits import Fit, SplitSpec
+from sweeps.planning.samplers import OptunaSampler, Sampling, rungs
+from sweeps.planning.space import Space, position
+from sweeps.store.selection import CRITERIA, Results, merit, ranked_settings
+from sweeps.values import Params
 
-Space = dict[str, Range | list[Any]]
-
-_MOST_DRAWS_PER_SETTING = 200
-# Shares of the settings and of the epochs. The last cut is mild, as late epochs still change the order.
-_LADDER = ((1, 1 / 9), (1 / 3, 1 / 3), (2 / 9, 1))
+BySeed = list[list[Fit]]  # [seed][setting]
 
 
-class Sampling(NamedTuple):
-    sampler: str = "grid"
-    budget: int | None = None  # Of settings; None takes them all.
-    round_size: int = 1
+@dataclass(frozen=True)
+class Progress:
+    """How far a search can be planned."""
 
-    @classmethod
-    def of(cls, study: Study, space: Space) -> Self:
-        unbounded = "budget" not in study.model_fields_set and not any(
-            isinstance(v, Range) for v in space.values()
+    candidates: BySeed = field(default_factory=list)  # What the rule picks from, as far as it is known
+    settings: list[list[Params]] = field(default_factory=list)  # The values that each was made from
+    default: int = 0
+    aligned: bool = True  # Whether every seed has the same settings
+    untuned: list[Fit] = field(default_factory=list)  # Per seed: the default setting, if it is a candidate
+    earlier: list[Fit] = field(default_factory=list)  # Fits that only serve to choose: halving's lower rungs
+    follows: dict[str, str] = field(default_factory=dict)  # By key: the shorter fit that it carries on from
+
+    needs: list[str] = field(default_factory=list)  # Keys that must have results before it can go on
+    later: list[Fit] = field(default_factory=list)  # A stand-in for each fit that cannot be named yet
+    rounds_left: int = 0
+
+    def fits(self) -> list[Fit]:
+        return self.earlier + [fit for by_seed in self.candidates for fit in by_seed]
+
+
+def keys_of(fits: BySeed) -> list[list[str]]:
+    return [[fit.key for fit in by_seed] for by_seed in fits]
+
+
+def _missing(fits: BySeed, results: Results) -> list[str]:
+    return [fit.key for by_seed in fits for fit in by_seed if fit.key not in results]
+
+
+@dataclass
+class Search:
+    fixed: Params
+    space: Space
+    sampling: Sampling
+    rule: str
+    splits: list[SplitSpec]  # One per seed
+    defaults: Params  # The method's
+    make_fit: Callable[[Params, SplitSpec], Fit]
+    # Optuna's rounds so far. Results are only ever added, so a round once asked for stays as it is.
+    _rounds: list[Progress] = field(default_factory=list)
+
+    def progress(self, results: Results) -> Progress:
+        epochs = (self.defaults | self.fixed).get("epochs")
+        if self.tried > 1 and self.sampling.sampler == "optuna":
+            return self._optuna(results)
+        if self.tried > 1 and self.sampling.sampler == "halving" and isinstance(epochs, int) and epochs > 1:
+            return self._halving(results, epochs)
+        return self._all_at_once
+
+    @cached_property
+    def tried(self) -> int:
+        return len({self._identity(drawn) for drawn in self._drawn})
+
+    @cached_property
+    def default(self) -> Params:
+        return self._setting(self.space.default(self.defaults))
+
+    def _setting(self, drawn: Params) -> Params:
+        return self.fixed | self.space.in_effect(drawn, self.defaults | self.fixed)
+
+    def _identity(self, drawn: Params) -> str:
+        """Values that have no effect make no other fit."""
+        return self.make_fit(self._setting(drawn), self.splits[0]).key
+
+    @cached_property
+    def _drawn(self) -> list[Params]:
+        if self.sampling.budget:
+            count = self.sampling.most_settings(self.space)
+            return self.space.sample(self.space.default(self.defaults), count, self._identity)
+        if not self.space.conditions:
+            return self.space.grid()
+        return list({self._identity(drawn): drawn for drawn in self.space.grid()}.values())
+
+    def _fits(self, settings: list[list[Params]]) -> BySeed:
+        return [
+            [self.make_fit(params, split) for params in own]
+            for own, split in zip(settings, self.splits, strict=True)
+        ]
+
+    def _stand_ins(self, params: Params, count: int) -> list[Fit]:
+        return [self.make_fit(params, split) for split in self.splits] * count
+
+    @property
+    def _seed_groups(self) -> list[list[int]]:
+        """The seeds that search together. As in selection, only the test rule may pool them."""
+        seeds = list(range(len(self.splits)))
+        return [seeds] if self.rule == "test" else [[seed] for seed in seeds]
+
+    @cached_property
+    def _all_at_once(self) -> Progress:
+        settings = [self._setting(drawn) for drawn in self._drawn]
+        by_seed = [settings] * len(self.splits)
+        fits, default = self._fits(by_seed), position(self.default, settings)
+        return Progress(fits, by_seed, default, untuned=[own[default] for own in fits])
+
+    @cached_property
+    def _samplers(self) -> list[OptunaSampler]:
+        size = self.sampling.round_size
+        return [OptunaSampler(self.space, self._drawn, self._identity, size) for _ in self._seed_groups]
+
+    def _optuna(self, results: Results) -> Progress:
+        size, n_rounds = self.sampling.round_size, math.ceil(self.tried / self.sampling.round_size)
+        while len(self._rounds) < n_rounds:
+            if self._rounds:
+                if _missing(self._rounds[-1].candidates, results):
+                    break
+                self._tell_samplers(self._rounds[-1].candidates, results)
+            self._rounds.append(self._ask_samplers(min(size, self.tried - size * len(self._rounds))))
+
+        seeds = range(len(self.splits))
+        fits = [[fit for asked in self._rounds for fit in asked.candidates[seed]] for seed in seeds]
+        settings = [[params for asked in self._rounds for params in asked.settings[seed]] for seed in seeds]
+        rounds_left = n_rounds - len(self._rounds)
+        return Progress(
+            fits,
+            settings,
+            aligned=len(self._seed_groups) == 1,
+            untuned=[own[0] for own in fits],
+            needs=_missing(self._rounds[-1].candidates, results) if rounds_left else [],
+            later=self._stand_ins(self.default, self.tried - len(fits[0])),
+            rounds_left=rounds_left,
         )
-        everything = study.sampler == "grid" or (study.sampler == "halving" and unbounded)
-        return cls(study.sampler, None if everything else study.budget, study.round_size)
 
-    def n_settings(self, space: Space) -> int:
-        return int(min(math.prod(_n_values(values) for values in space.values()), self.budget or math.inf))
+    def _ask_samplers(self, count: int) -> Progress:
+        settings = []
+        for sampler, group in zip(self._samplers, self._seed_groups, strict=True):
+            settings += [[self._setting(drawn) for drawn in sampler.ask(count)]] * len(group)
+        return Progress(self._fits(settings), settings)
 
+    def _tell_samplers(self, fits: BySeed, results: Results) -> None:
+        worst = 0.0 if self.rule in CRITERIA else -math.inf  # A user's rule has no known floor.
+        for sampler, group in zip(self._samplers, self._seed_groups, strict=True):
+            by_setting = zip(*(fits[seed] for seed in group), strict=True)
+            merits = [fmean(merit(self.rule, fit.key, results) for fit in own) for own in by_setting]
+            sampler.tell(merits, worst)
 
-def rungs(n_settings: int, epochs: int) -> list[tuple[int, int]]:
-    """Successive halving's settings and epochs on each rung."""
-    counts = {}
-    for kept, trained in reversed(_LADDER):  # Where rungs round to one length, the lower one stands.
-        counts[max(1, round(trained * epochs))] = max(1, round(kept * n_settings))
-    ladder = [(count, length) for length, count in sorted(counts.items())]
-    return [rung for rung, above in pairwise(ladder) if rung[0] > above[0]] + ladder[-1:]
+    def _halving(self, results: Results, epochs: int) -> Progress:
+        alive = [[self._setting(drawn) for drawn in self._drawn]] * len(self.splits)
+        ladder = rungs(len(self._drawn), epochs)
+        aligned = len(self._seed_groups) == 1
+        earlier: list[Fit] = []
+        follows: dict[str, str] = {}
+        below: BySeed = [[] for _ in self.splits]  # The survivors, as they were on the rung below
+        while True:
+            rung, *ladder = ladder
+            settings = [[params | {"epochs": rung.epochs} for params in own] for own in alive]
+            fits = self._fits(settings)
+            for longer, shorter in zip(keys_of(fits), keys_of(below), strict=True):
+                follows.update(zip(longer, shorter, strict=False))
+            if not ladder:
+                return Progress(fits, settings, aligned=aligned, earlier=earlier, follows=follows)
 
+            earlier += [fit for own in fits for fit in own]
+            if needs := _missing(fits, results):
+                later = []
+                for above in ladder:
+                    later += self._stand_ins(alive[0][0] | {"epochs": above.epochs}, above.settings)
+                return Progress(
+                    aligned=aligned,
+                    earlier=earlier,
+                    follows=follows,
+                    needs=needs,
+                    later=later,
+                    rounds_left=len(ladder),
+                )
 
-def _n_values(values: Range | list[Any]) -> float:
-    if not isinstance(values, Range):
-        return len(values)
-    return math.floor(values.high) - math.ceil(values.low) + 1 if values.whole else math.inf
-
-
-def default_setting(space: Space, defaults: Params) -> Params:
-    """The method's default wherever the space admits it, and otherwise the space's first value."""
-    setting = {}
-    for name, values in space.items():
-        default = defaults.get(name)
-        if not isinstance(values, Range):
-            setting[name] = values[values.index(default) if default in values else 0]
-        elif isinstance(default, int | float) and values.low <= default <= values.high:
-            setting[name] = default
-        else:
-            setting[name] = math.ceil(values.low) if values.whole else values.low
-    return setting
-
-
-def grid(space: Space) -> list[Params]:
-    return [dict(zip(space, values, strict=True)) for values in product(*space.values())]
-
-
-def _draw(values: Range | list[Any], generator: random.Random) -> Any:
-    # Only `random()` is promised to stay the same across Python versions, and keys depend on it.
-    share = generator.random()
-    if not isinstance(values, Range):
-        return values[int(share * len(values))]
-    low, high = values.low, values.high
-    value = low * (high / low) ** share if values.log else low + share * (high - low)
-    return _tidy(value, values)
-
-
-def _tidy(value: float, within: Range) -> float:
-    if within.whole:
-        return min(max(round(value), math.ceil(within.low)), math.floor(within.high))
-    return min(max(float(f"{value:.4g}"), within.low), within.high)
-
-
-def sample(space: Space, default: Params, count: int) -> list[Params]:
-    """The default, then distinct random settings. A larger count only adds to a smaller one's."""
-    generator = random.Random(0)
-    settings = {canonical_json(default): default}
-    for _ in range(count * _MOST_DRAWS_PER_SETTING):
-        if len(settings) >= count:
-            break
-        setting = {name: _draw(values, generator) for name, values in space.items()}
-        settings.setdefault(canonical_json(setting), setting)
-    return list(settings.values())
-
-
-def suggest(
-    space: Space, default: Params, count: int, round_size: int
-) -> Generator[list[Params], list[float], None]:
-    """Yields each round's settings, and is sent their values: NaN for a fit that is not sound.
-
-    The sampler is seeded and is told results in the order of asking, so a rerun suggests the same again.
-    """
-    import optuna
-    from optuna import distributions
-
-    def distribution(values: Range | list[Any]) -> distributions.BaseDistribution:
-        if not isinstance(values, Range):  # By position, since Optuna takes only simple values
-            return distributions.CategoricalDistribution(range(len(values)))
-        if values.whole:
-            return distributions.IntDistribution(
-                math.ceil(values.low), math.floor(values.high), log=values.log
-            )
-        return distributions.FloatDistribution(values.low, values.high, log=values.log)
-
-    def decoded(drawn: Params) -> Params:
-        return {n: _tidy(drawn[n], v) if isinstance(v, Range) else v[drawn[n]] for n, v in space.items()}
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.TPESampler(seed=0, constant_liar=True, n_startup_trials=round_size)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.enqueue_trial(
-        {n: default[n] if isinstance(v, Range) else v.index(default[n]) for n, v in space.items()}
-    )
-    optuna_space = {name: distribution(values) for name, values in space.items()}
-    for asked in range(0, count, round_size):
-        trials = [study.ask(optuna_space) for _ in range(min(round_size, count - asked))]
-        values = yield [decoded(trial.params) for trial in trials]
-        for trial, value in zip(trials, values, strict=True):
-            study.tell(trial, 0.0 if math.isnan(value) else value)
+            for group in self._seed_groups:
+                ranked = ranked_settings(self.rule, keys_of([fits[seed] for seed in group]), results)
+                survivors = sorted(ranked[: ladder[0].settings])  # In grid order, which decides ties
+                for seed in group:
+                    alive[seed] = [alive[seed][at] for at in survivors]
+                    below[seed] = [fits[seed][at] for at in survivors]

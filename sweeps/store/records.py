@@ -1,7 +1,29 @@
 """What a run writes down about its plan. Status and reports need only this and the stored fits."""
 
+import hashlib
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+from sweeps.values import untyped_json
+
+# In these, runs of a study may differ and still fill one table.
+_NO_CONDITIONS = ("methods", "datasets", "report", "description", "metrics", "reuse_shipped")
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # As a study names it: auc_pr, or file.py:name
+    label: str
+    column: str  # Of the stored fits. That of a user's metric ends in a digest of its source.
+    lower_is_better: bool = False
+
+
+BUILT_IN_METRICS = {
+    "auc_roc": Metric("auc_roc", "AUC-ROC", "auc_roc"),
+    "auc_pr": Metric("auc_pr", "AUC-PR", "auc_pr"),
+    "f1": Metric("f1", "F1", "f1"),
+}
+DEFAULT_METRICS = ("auc_pr", "auc_roc")
 
 
 @dataclass
@@ -16,13 +38,27 @@ class Cell:
     axes: dict[str, Any] = field(default_factory=dict)
     train_contamination: float | None = None
     anomaly_type: str | None = None
-    searched: list[str] = field(default_factory=list)
-    default: int = 0  # Which setting is the default one
-    tried: int = 1  # Settings tried, counting the tuning stage's
-    tuned_by: str | None = None  # "tuning" or "published", if the setting comes from there
+    waiting: int = 0  # Fits that cannot be named yet
+
+    # Its own search
+    searched: list[str] = field(default_factory=list)  # The parameters' names
+    sampler: str = "grid"
+    tried: int = 1  # Distinct settings per seed, with those that halving dropped
+    default: int = 0  # Which of the candidates is the default setting
     aligned: bool = True  # Whether every seed has the same settings
     untuned_keys: list[str] = field(default_factory=list)  # Per seed, at one setting for all datasets
-    waiting: int = 0  # Fits that cannot be named yet
+
+    # Where it starts from, if not from the method's defaults
+    tuned_by: Literal["tuning", "published"] | None = None
+    start_tried: int = 1  # Settings that an earlier search tried, to find that start
+    start_sets: list[str] = field(default_factory=list)  # The parameters that the start decides
+    members: list[str] = field(default_factory=list)  # Of an ensemble: the entries that it averages
+
+    variant: dict[str, Any] = field(default_factory=dict)
+    overrides: list[str] = field(default_factory=list)  # Those of the study's that took effect here
+    rule: str | None = None  # Its selection rule, where that is not the study's
+    protocol: str | None = None  # Likewise
+    setup: str = ""  # Equal in two runs if they configured its entry alike
 
 
 @dataclass
@@ -30,26 +66,48 @@ class StudyRecord:
     name: str
     description: str
     protocol: str
-    select: str
+    select: str  # A user's rule is named like the column of a user's metric.
     seeds: list[int]
     overrides: dict[str, list[Any]]
     datasets: dict[str, dict[str, Any]]
     cells: list[Cell]
     measure: str | None = None
     missing_datasets: list[str] = field(default_factory=list)
-    tuning_keys: list[str] = field(default_factory=list)
-    definition: dict[str, Any] = field(default_factory=dict)
-    # For refitting: where users' datasets and methods were found. It decides no result.
-    origins: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
+    tuning_keys: list[str] = field(default_factory=list)  # Fits that only served to choose settings
+    metrics: list[Metric] = field(default_factory=lambda: [BUILT_IN_METRICS[m] for m in DEFAULT_METRICS])
+    report: dict[str, Any] = field(default_factory=dict)  # Its `report:` block
+    definition: dict[str, Any] = field(default_factory=dict)  # The whole study, after the flags
+
+    # These decide no result.
+    source: str = field(default="", compare=False)  # The name or file to give `mcm run`
+    descriptions: dict[str, str] = field(default_factory=dict, compare=False)  # By method
+    origins: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)  # Of users' files
 
     def keys(self) -> set[str]:
-        return {key for cell in self.cells for by_seed in cell.keys for key in by_seed} | set(
-            self.tuning_keys
-        )
+        candidates = {key for cell in self.cells for by_seed in cell.keys for key in by_seed}
+        return candidates.union(self.tuning_keys)
 
     @property
     def waiting(self) -> int:
         return sum(cell.waiting for cell in self.cells)
+
+    def conditions(self) -> dict[str, Any]:
+        """What runs must share to be comparable. An override for one method belongs to its cells' setup."""
+        stated = {name: value for name, value in self.definition.items() if name not in _NO_CONDITIONS}
+        return stated | {
+            "protocol": self.protocol,
+            "select": self.select,
+            "seeds": self.seeds,
+            "measure": self.measure,
+            "overrides": {key: values for key, values in self.overrides.items() if "." not in key},
+        }
+
+    def setup_of(self, cell: Cell) -> str:
+        entry = self.definition.get("methods", {}).get(cell.entry, {})
+        settings = {n: value for n, value in entry.items() if n not in ("method", "datasets", "resources")}
+        overrides = {key: self.overrides[key] for key in cell.overrides if "." in key}
+        text = untyped_json([cell.method, cell.tuned_by, settings, overrides])
+        return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 @dataclass
@@ -61,16 +119,26 @@ class RunRecord:
 
     def to_json(self) -> dict[str, Any]:
         # `asdict` would copy every key, which takes seconds for a large plan.
-        studies = [vars(study) | {"cells": [vars(cell) for cell in study.cells]} for study in self.studies]
+        studies = [
+            vars(study) | {"cells": _fields_of(study.cells), "metrics": _fields_of(study.metrics)}
+            for study in self.studies
+        ]
         return vars(self) | {"studies": studies}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        studies = [
-            StudyRecord(**s | {"cells": [Cell(**cell) for cell in s["cells"]]}) for s in content["studies"]
-        ]
+        studies = []
+        for study in content["studies"]:
+            parts: dict[str, Any] = {"cells": [Cell(**cell) for cell in study["cells"]]}
+            if "metrics" in study:
+                parts["metrics"] = [Metric(**metric) for metric in study["metrics"]]
+            studies.append(StudyRecord(**(study | parts)))
         return cls(content["id"], content["command"], content["versions"], studies)
 
 
-def latest_studies(runs: list[RunRecord]) -> dict[str, tuple[RunRecord, StudyRecord]]:
-    return {study.name: (run, study) for run in sorted(runs, key=lambda run: run.id) for study in run.studies}
+def _fields_of(items: list[Any]) -> list[dict[str, Any]]:
+    return [vars(item) for item in items]
+
+
+def latest_studies(runs: list[RunRecord]) -> dict[str, StudyRecord]:
+    return {study.name: study for run in sorted(runs, key=lambda run: run.id) for study in run.studies}

@@ -3,9 +3,15 @@
 from importlib.resources import files
 from pathlib import Path
 
+import pandas as pd
+
 from sweeps.store.store import Store
 
 FOLDER = Path(str(files(__package__).joinpath("shipped")))  # Laid out as a store
+
+
+def shipped_fits() -> pd.DataFrame:
+    return Store(FOLDER).read().fits
 
 
 def copy_reference(store: Store) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 FORMAT_VERSION = 3
@@ -89,13 +90,38 @@ ARTIFACTS = pa.schema(
     },
     metadata=_METADATA,
 )
+# The values of users' metrics and selection rules. They may be added long after a fit.
+OWN = pa.schema({"key": pa.string(), "column": pa.string(), "value": pa.float64()}, metadata=_METADATA)
 SPLITS = pa.schema({"row": pa.int64(), "label": pa.int8(), "role": pa.string()}, metadata=_METADATA)
+
+
+def results_of(fits: pd.DataFrame) -> list[Result]:
+    """The rows of a frame that the store has read, to be written again."""
+    return [Result(**row) for row in pa.Table.from_pandas(fits, FITS, preserve_index=False).to_pylist()]
+
+
+def own_column(reference: str, digest: str) -> str:
+    """Names a user's metric or rule. With its source's digest, so that an edit gives a new column."""
+    return f"{reference}@{digest}"
+
+
+def is_own_measure(column: str) -> bool:
+    return "@" in column
 
 
 @dataclass
 class SplitRows:
     key: str
     by_role: dict[str, tuple[np.ndarray, np.ndarray]]  # Row ids and labels, in the order of the scores
+
+    def labels(self, role: str) -> np.ndarray:
+        return self.by_role[role][1]
+
+    def scores_by_role(self, vector: np.ndarray) -> dict[str, np.ndarray]:
+        """A stored score vector, cut into its roles. Training rows are not scored."""
+        sizes = {role: len(ids) for role, (ids, _) in self.by_role.items() if role != "train"}
+        ends = np.cumsum(list(sizes.values()))
+        return dict(zip(sizes, np.split(vector, ends[:-1]), strict=True))
 
 
 @dataclass
@@ -106,9 +132,11 @@ class Delivery:
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # By key
     artifacts: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # By key and name
     splits: list[SplitRows] = field(default_factory=list)
+    own: dict[str, dict[str, float]] = field(default_factory=dict)  # By key and column
 
     def extend(self, other: "Delivery") -> None:
         self.results += other.results
         self.scores |= other.scores
         self.artifacts |= other.artifacts
         self.splits += other.splits
+        self.own |= other.own

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from sweeps.store.records import Cell
-from sweeps.store.schema import Result
+from sweeps.store.records import Cell, StudyRecord
+from sweeps.store.schema import Delivery, is_own_measure
 
 DONE = ("ok", "diverged", "skipped")
 CRITERIA = {"test": "auc_pr", "validation": "validation_auc_pr", "label-free": "probe_auc"}
+_STORED_METRICS = ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "f1")
 
 
 class Scorecard(NamedTuple):
@@ -22,32 +24,47 @@ class Scorecard(NamedTuple):
     validation_auc_pr: float = math.nan
     probe_auc: float = math.nan
     f1: float = math.nan
+    own: Mapping[str, float] = {}  # Users' metrics and rules, by column
 
-    @classmethod
-    def of(cls, result: Result) -> Self:
-        metrics = [getattr(result, name) for name in cls._fields[1:]]
-        return cls(result.status, *(math.nan if value is None else value for value in metrics))
+    def value(self, column: str) -> float:
+        return getattr(self, column) if column in _STORED_METRICS else self.own.get(column, math.nan)
 
 
 Results = Mapping[str, Scorecard]  # By key
 
 
 def results_by_key(fits: pd.DataFrame) -> dict[str, Scorecard]:
-    columns = (fits[name].tolist() for name in Scorecard._fields)
+    columns = [fits[name].tolist() for name in ("status", *_STORED_METRICS)]
+    if own_columns := [name for name in fits.columns if is_own_measure(name)]:
+        columns.append(fits[own_columns].to_dict("records"))
     return dict(zip(fits["key"].tolist(), map(Scorecard, *columns), strict=True))
+
+
+def scorecards_of(delivery: Delivery) -> dict[str, Scorecard]:
+    scorecards = {}
+    for result in delivery.results:
+        found = {name: getattr(result, name) for name in _STORED_METRICS}
+        metrics = {name: value for name, value in found.items() if value is not None}
+        scorecards[result.key] = Scorecard(result.status, **metrics, own=delivery.own.get(result.key, {}))
+    return scorecards
 
 
 def merit(rule: str, key: str, results: Results) -> float:
     """What the rule sees of a fit; NaN unless the fit is stored and sound."""
     result = results.get(key)
-    return getattr(result, CRITERIA[rule]) if result is not None and result.status == "ok" else math.nan
+    if result is None or result.status != "ok":
+        return math.nan
+    return result.value(rule if is_own_measure(rule) else CRITERIA[rule])
 
 
 def _standings(rule: str, keys: Sequence[Sequence[str]], results: Results) -> list[tuple[int, float]]:
-    """A setting that lacks a seed never beats one that has it, so losing a bad seed is no advantage."""
-    merits = ([merit(rule, key, results) for key in over_seeds] for over_seeds in zip(*keys, strict=True))
-    sound = ([value for value in values if not math.isnan(value)] for values in merits)
-    return [(len(values), math.fsum(values)) for values in sound]
+    """Each setting's sound seeds and their total. The count comes first: losing a bad seed is no gain."""
+    standings = []
+    for over_seeds in zip(*keys, strict=True):
+        merits = [merit(rule, key, results) for key in over_seeds]
+        sound = [value for value in merits if not math.isnan(value)]
+        standings.append((len(sound), math.fsum(sound)))
+    return standings
 
 
 def ranked_settings(rule: str, keys: Sequence[Sequence[str]], results: Results) -> list[int]:
@@ -56,15 +73,14 @@ def ranked_settings(rule: str, keys: Sequence[Sequence[str]], results: Results) 
     return sorted(range(len(standings)), key=standings.__getitem__, reverse=True)
 
 
-def best_setting(rule: str, keys: Sequence[Sequence[str]], results: Results) -> int | None:
-    """The first of `ranked_settings`, unless no fit is sound."""
-    standings = _standings(rule, keys, results)
-    best = max(standings, default=(0, 0))
-    return standings.index(best) if best[0] else None
+def _best(standings: list[tuple[int, float]], default: int) -> int:
+    """With nothing sound to pick, it is the default, whose status then shows."""
+    n_sound, _ = best = max(standings, default=(0, 0.0))
+    return standings.index(best) if n_sound else default
 
 
 def choose(rule: str, cell: Cell, results: Results) -> list[int]:
-    """Each seed's setting. With nothing sound to pick, it is the default, whose status then shows.
+    """Each seed's setting, by a rule that looks at this cell alone.
 
     Only `test` pools the seeds. One seed's held-out and validation rows are another's test rows, so
     pooling them would leak test labels.
@@ -72,11 +88,54 @@ def choose(rule: str, cell: Cell, results: Results) -> list[int]:
     if rule == "default":
         return [cell.default] * len(cell.keys)
     if rule == "test" and cell.aligned:
-        picks = [best_setting(rule, cell.keys, results)] * len(cell.keys)
-    else:
-        picks = [best_setting(rule, [by_seed], results) for by_seed in cell.keys]
-    return [cell.default if pick is None else pick for pick in picks]
+        return [_best(_standings(rule, cell.keys, results), cell.default)] * len(cell.keys)
+    return [_best(_standings(rule, [by_seed], results), cell.default) for by_seed in cell.keys]
 
 
 def chosen_keys(rule: str, cell: Cell, results: Results) -> list[str]:
     return [by_seed[pick] for by_seed, pick in zip(cell.keys, choose(rule, cell, results), strict=True)]
+
+
+class Selection:
+    """The chosen fits of a study's cells, by any rule. `transfer` needs the whole study."""
+
+    def __init__(self, record: StudyRecord, results: Results) -> None:
+        self._record, self._results = record, results
+        self._standings_by_dataset: dict[tuple[Any, ...], dict[str, np.ndarray]] = {}
+
+    def keys(self, cell: Cell, rule: str | None = None) -> list[str]:
+        """One for each seed. Without a rule, the cell's own decides."""
+        rule = rule or cell.rule or self._record.select
+        if rule != "transfer":
+            return chosen_keys(rule, cell, self._results)
+        pick = self.best_elsewhere(cell, without=cell.dataset)
+        return [by_seed[pick] for by_seed in cell.keys]
+
+    def is_decided(self, cell: Cell) -> bool:
+        """Whether every fit that its rule looks at is done."""
+        deciding = [cell]
+        if (cell.rule or self._record.select) == "transfer":
+            deciding = [other for other in self._record.cells if other.column == cell.column]
+        keys = (key for one in deciding for by_seed in one.keys for key in by_seed)
+        results = self._results
+        return not cell.waiting and all(key in results and results[key].status in DONE for key in keys)
+
+    def best_elsewhere(self, cell: Cell, without: str | None) -> int:
+        """The setting of the cell's column with the best mean test AUC-PR on all datasets but that one."""
+        others = [found for dataset, found in self._column_standings(cell).items() if dataset != without]
+        if not others:
+            return cell.default
+        totals = np.sum(others, axis=0)  # (settings, 2)
+        return _best([(int(n_sound), float(total)) for n_sound, total in totals], cell.default)
+
+    def _column_standings(self, cell: Cell) -> dict[str, np.ndarray]:
+        def place(one: Cell) -> tuple[Any, ...]:
+            return one.column, one.train_contamination, one.anomaly_type, len(one.keys[0]) if one.keys else 0
+
+        if place(cell) not in self._standings_by_dataset:
+            self._standings_by_dataset[place(cell)] = {
+                other.dataset: np.array(_standings("test", other.keys, self._results))
+                for other in self._record.cells
+                if other.keys and place(other) == place(cell)
+            }
+        return self._standings_by_dataset[place(cell)]

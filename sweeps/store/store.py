@@ -12,18 +12,14 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mcm.errors import InputError
-from sweeps.store import schema
-from sweeps.store.f1 import f1_at_n
+from sweeps.store import schema, upgrade
 from sweeps.store.location import Location
 from sweeps.store.records import RunRecord
 from sweeps.store.schema import FORMAT_VERSION, Delivery
@@ -43,6 +39,7 @@ class Contents:
     fits: pd.DataFrame  # One row per key
     parts: pd.Series  # Each key's part name
     runs: list[RunRecord]
+    former_keys: upgrade.FormerKeys
     damaged: list[str] = field(default_factory=list)  # Paths from the root, of broken and of missing files
 
     @property
@@ -56,15 +53,14 @@ class Store:
         self._splits: set[str] | None = None
 
     def read(self, *, must_exist: bool = True) -> Contents:
-        damaged: list[str] = []
-        runs = [run for name in self.location.names("runs", ".json") if (run := self._run(name, damaged))]
+        runs, old_runs, damaged = self._read_runs()
         names = self.location.names("fits", ".parquet")
         if must_exist and not (any(map(_is_ours, names)) or runs or damaged):
             raise InputError(
                 f"{self.location.text} holds no results. Give the folder that `mcm run --out` wrote to, "
                 "or make one with `mcm run quickstart`."
             )
-        present = [
+        companions = [
             name
             for folder in (*_COMPANIONS, "splits")
             for name in self.location.names(folder, ".parquet")
@@ -72,55 +68,48 @@ class Store:
         ]
         with ThreadPoolExecutor(4 if self.location.local else 16) as pool:
             tables = dict(zip(names, pool.map(self._table, names), strict=True))
-            whole = {
-                name for name, sound in zip(present, pool.map(self._is_whole, present), strict=True) if sound
-            }
-        damaged += [name for name in present if name not in whole]
+            are_whole = list(pool.map(self._is_whole, companions))
+        damaged += [name for name, is_whole in zip(companions, are_whole, strict=True) if not is_whole]
         damaged += [name for name, table in tables.items() if table is None and _is_ours(name)]
-        sound = {_stem(name): table for name, table in tables.items() if table is not None}
-        # Parts of format 1 lack the later columns.
-        fits = pa.concat_tables([schema.FITS.empty_table(), *sound.values()], promote_options="default")
-        fits = fits.to_pandas()
-        fits["shipped"] = fits["shipped"].fillna(False).astype(bool)
-        fits["part"] = np.repeat(
-            np.array(list(sound), dtype=object), [len(table) for table in sound.values()]
-        )
-        damaged += sorted(_companions(fits) - {*present})
+
+        parts = {_stem(name): table for name, table in tables.items() if table is not None}
+        fits = _all_rows(parts)
+        damaged += sorted(_companions(fits).difference(companions))
         lost = {_stem(name) for name in damaged}
-        fits = fits[~fits["part"].isin(lost)]  # Fits whose scores are lost count as lost too.
-        order = np.lexsort(
-            (
-                fits["finished_at"].astype("int64"),
-                fits["shipped"],
-                fits["status"].map(_STATUS_ORDER).astype(int),
-            )
-        )
-        fits = fits.iloc[order].drop_duplicates("key").sort_index().reset_index(drop=True)
-        self._derive_missing_metrics(fits)
-        return Contents(fits, fits.pop("part").set_axis(fits["key"]), runs, damaged)
+        fits = _one_row_per_key(fits[~fits["part"].isin(lost)])  # Fits whose scores are lost are lost too.
 
-    def _derive_missing_metrics(self, fits: pd.DataFrame) -> None:
-        """Parts of format 1 hold neither F1 nor the anomaly rate, but their scores give both."""
+        old_parts = [part for part, table in parts.items() if _version(table) < upgrade.FIRST_TYPED_FORMAT]
+        former_keys = upgrade.FormerKeys(fits, set(fits.loc[fits["part"].isin(old_parts), "key"]), old_runs)
+        if old_runs or old_parts:
+            upgrade.upgrade_contents(fits, old_runs, former_keys, self._companion)
+        self._add_own_columns(fits)
+        return Contents(fits, fits.pop("part").set_axis(fits["key"]), runs, former_keys, damaged)
 
-        @cache
-        def test_labels(split_key: str) -> np.ndarray | None:
-            split = self._companion(f"splits/{split_key}.parquet")
-            return None if split is None else split.filter(pc.field("role") == "test")["label"].to_numpy()
-
-        lacking = fits[fits["auc_pr"].notna() & fits["anomaly_rate"].isna() & fits["split_key"].notna()]
-        derived = {}
-        for part, group in lacking.groupby("part"):
-            if (table := self._companion(f"scores/{part}.parquet")) is None:
+    def _read_runs(self) -> tuple[list[RunRecord], list[RunRecord], list[str]]:
+        """All runs, those of them that have an older format, and the damaged files."""
+        runs, old_runs, damaged = [], [], []
+        for name in self.location.names("runs", ".json"):
+            text = self.location.read(name)
+            try:
+                content = json.loads(text)
+                self._require_known(content["format_version"], name)
+                runs.append(RunRecord.from_json(content))
+            except InputError:
+                raise
+            except (ValueError, TypeError, KeyError):
+                if _is_ours(name):
+                    damaged.append(name)
                 continue
-            vectors = dict(zip(table["key"].to_pylist(), table["scores"], strict=True))
-            for row, key, split_key in group[["key", "split_key"]].itertuples():
-                if (labels := test_labels(split_key)) is not None:
-                    derived[row] = (
-                        f1_at_n(labels, vectors[key].values.to_numpy()[: len(labels)]),
-                        labels.mean(),
-                    )
-        if derived:
-            fits.loc[list(derived), ["f1", "anomaly_rate"]] = list(derived.values())
+            if content["format_version"] < FORMAT_VERSION:
+                old_runs.append(runs[-1])
+        return runs, old_runs, damaged
+
+    def _add_own_columns(self, fits: pd.DataFrame) -> None:
+        """A file of these that is lost costs nothing: the next run works its values out again."""
+        tables = [self._table(name) for name in self.location.names("metrics", ".parquet")]
+        values = pa.concat_tables([schema.OWN.empty_table(), *filter(None, tables)]).to_pandas()
+        for column, group in values.drop_duplicates(["column", "key"], keep="last").groupby("column"):
+            fits[column] = fits["key"].map(group.set_index("key")["value"])
 
     def set_aside(self, damaged: list[str]) -> None:
         """Move damaged files to `damaged/`, with the fits that depend on them. Nothing is deleted."""
@@ -130,8 +119,11 @@ class Store:
 
     def refuse_obstacles(self) -> None:
         """Before training, so that no result is left without a place."""
-        for folder in ("runs", "fits", *_COMPANIONS, "splits", "damaged") if self.location.local else ():
-            if (path := Path(self.location.local or "", folder)).exists() and not path.is_dir():
+        if self.location.local is None:
+            return
+        for folder in ("runs", "fits", *_COMPANIONS, "splits", "metrics", "damaged"):
+            path = self.location.local / folder
+            if path.exists() and not path.is_dir():
                 raise InputError(
                     f"{path} is a file, but the store needs a folder there. Move it, or choose another --out."
                 )
@@ -162,30 +154,54 @@ class Store:
                 for name, values in artifact.items()
             ]
             self._write(f"artifacts/{part}", pa.Table.from_pylist(arrays, schema.ARTIFACTS))
+        if delivery.own:
+            values = [
+                {"key": key, "column": column, "value": value}
+                for key, by_column in delivery.own.items()
+                for column, value in by_column.items()
+            ]
+            self._write(f"metrics/{part}", pa.Table.from_pylist(values, schema.OWN))
         if delivery.results:
             rows = [vars(result) for result in delivery.results]
             self._write(f"fits/{part}", pa.Table.from_pylist(rows, schema.FITS))
 
     def artifacts(self, keys: Collection[str]) -> dict[str, dict[str, np.ndarray]]:
         found: dict[str, dict[str, np.ndarray]] = {}
-        for name in self.location.names("artifacts", ".parquet") if keys else ():
-            table = self._table(name)
-            for row in table.to_pylist() if table is not None else ():
+        if not keys:
+            return found
+        tables = [self._table(name) for name in self.location.names("artifacts", ".parquet")]
+        for table in filter(None, tables):
+            for row in table.to_pylist():
                 if row["key"] in keys:
                     found.setdefault(row["key"], {})[row["name"]] = np.reshape(row["values"], row["shape"])
         return found
 
     def scores(self, key: str, part: str, split_key: str) -> pd.DataFrame:
-        vectors, split = (
-            self._companion(f"scores/{part}.parquet"),
-            self._companion(f"splits/{split_key}.parquet"),
+        """One fit's scores, beside each row's position, label and role."""
+        scores = self.score_vectors(part)[key]
+        return (
+            self._needed(f"splits/{split_key}.parquet").slice(0, len(scores)).to_pandas().assign(score=scores)
         )
-        if vectors is None or split is None:
+
+    def score_vectors(self, part: str) -> dict[str, np.ndarray]:
+        """By key. A vector runs through its split's rows in their order, up to the training rows."""
+        table = self._needed(f"scores/{part}.parquet")
+        vectors = zip(table["key"].to_pylist(), table["scores"], strict=True)
+        return {key: vector.values.to_numpy() for key, vector in vectors}
+
+    def split_rows(self, split_key: str) -> schema.SplitRows:
+        rows = self._needed(f"splits/{split_key}.parquet").to_pandas()
+        groups = rows.groupby("role", sort=False)
+        by_role = {role: (group["row"].to_numpy(), group["label"].to_numpy()) for role, group in groups}
+        return schema.SplitRows(split_key, by_role)
+
+    def _needed(self, name: str) -> pa.Table:
+        table = self._companion(name)
+        if table is None:
             raise InputError(
-                f"The scores of {key} are damaged or missing. Run its study again to restore them."
+                f"{self.location.describe(name)} is damaged or missing. Run its study again to restore it."
             )
-        scores = vectors["scores"][vectors["key"].to_pylist().index(key)].values.to_numpy()
-        return split.slice(0, len(scores)).to_pandas().assign(score=scores)
+        return table
 
     def _write(self, name: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
@@ -196,17 +212,15 @@ class Store:
         return self._table(name) if self.location.exists(name) else None
 
     def _table(self, name: str) -> pa.Table | None:
-        content = pa.BufferReader(
-            self.location.read(name)
-        )  # Read apart, so a network error is never "damage".
+        # Read apart from parsing, so that a network error never counts as damage.
+        content = pa.BufferReader(self.location.read(name))
         try:
             table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
         except (pa.ArrowException, OSError):
             return None
-        version = (table.schema.metadata or {}).get(schema.VERSION_KEY)
-        if version is None:  # Somebody else's file
+        if schema.VERSION_KEY not in (table.schema.metadata or {}):  # Somebody else's file
             return None
-        self._require_known(int(version), name)
+        self._require_known(_version(table), name)
         return table
 
     def _is_whole(self, name: str) -> bool:
@@ -214,24 +228,32 @@ class Store:
         with self.location.open(name) as file:
             return file.size() > 8 and file.read_at(4, file.size() - 4) == b"PAR1"
 
-    def _run(self, name: str, damaged: list[str]) -> RunRecord | None:
-        text = self.location.read(name)
-        try:
-            content = json.loads(text)
-            self._require_known(content["format_version"], name)
-            return RunRecord.from_json(content)
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError):
-            damaged += [name] * _is_ours(name)
-            return None
-
     def _require_known(self, version: int, name: str) -> None:
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self.location.describe(name)} has store format {version}, but this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade mcm-sweeps."
             )
+
+
+def _version(table: pa.Table) -> int:
+    return int(table.schema.metadata[schema.VERSION_KEY])
+
+
+def _all_rows(parts: dict[str, pa.Table]) -> pd.DataFrame:
+    """With every column of the current format, and the name of each row's part."""
+    tables = [upgrade.upgraded_part(table, _version(table)) for table in parts.values()]
+    fits = pa.concat_tables([schema.FITS.empty_table(), *tables], promote_options="default").to_pandas()
+    fits["shipped"] = fits["shipped"].fillna(False).astype(bool)
+    fits["part"] = np.repeat(np.array(list(parts), dtype=object), [len(table) for table in tables])
+    return fits
+
+
+def _one_row_per_key(fits: pd.DataFrame) -> pd.DataFrame:
+    """The one with the best status, then one that was trained here, and then the earliest."""
+    by_status = fits["status"].map(_STATUS_ORDER).astype(int)
+    order = np.lexsort((fits["finished_at"].astype("int64"), fits["shipped"], by_status))
+    return fits.iloc[order].drop_duplicates("key").sort_index().reset_index(drop=True)
 
 
 def _stem(name: str) -> str:

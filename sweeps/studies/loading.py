@@ -1,16 +1,13 @@
 """Finds and reads study files."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from mcm.errors import InputError, unknown_name
-from sweeps.data.resolving import is_built_in, is_file_name
+from sweeps.studies.paths import with_paths_from
 from sweeps.studies.plain_yaml import parse_yaml
 from sweeps.studies.schema import Inclusion, Study
 
@@ -27,6 +24,7 @@ class Listed(NamedTuple):
 
     name: str
     study: Study
+    source: str  # The name or file that it was read from
     included: bool = False
     published_settings: bool = False
     overrides: dict[str, list[Any]] = {}
@@ -67,7 +65,7 @@ def expand(references: list[str]) -> list[Listed]:
         changes = {name: value for name, value in (("datasets", asked.datasets), ("seeds", seeds)) if value}
         study = study.model_copy(update=changes)
         if not study.include:
-            found.append(Listed(name, study, bool(inside), asked.published_settings, asked.set))
+            found.append(Listed(name, study, asked.study, bool(inside), asked.published_settings, asked.set))
         given = study.model_fields_set
         for inner in study.include:
             handed_down = {
@@ -99,7 +97,7 @@ def _read(path: Path) -> Study:
         study = Study.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{path}: {_first_problem(error)}") from error
-    return _anchored(study, path.parent)
+    return with_paths_from(path.parent, study)
 
 
 def _first_problem(error: ValidationError) -> str:
@@ -110,35 +108,3 @@ def _first_problem(error: ValidationError) -> str:
         return f"{where}: {_first_problem(cause)}"
     message = str(cause) if cause else f"{problem['msg']}, but got {problem['input']!r:.60}."
     return f"{where}: {message}" if where else message
-
-
-def _anchored(study: Study, folder: Path) -> Study:
-    """With its file names taken from the study file's folder."""
-
-    def anchored(name: str) -> str:
-        return os.path.normpath(folder / os.path.expanduser(name))  # noqa: PTH111 (Path's own may raise)
-
-    def datasets(names: list[str] | None) -> list[str] | None:
-        return names and [
-            anchored(name)
-            if is_file_name(name) or (not is_built_in(name) and (folder / name).is_dir())
-            else name
-            for name in names
-        ]
-
-    entries = {}
-    for label, entry in study.methods.items():
-        method = entry.method or label
-        method = anchored(method) if ".py:" in method else method
-        entries[label] = entry.model_copy(update={"method": method, "datasets": datasets(entry.datasets)})
-    include = [
-        inner.model_copy(
-            update={
-                "study": anchored(inner.study) if Path(inner.study).suffix else inner.study,
-                "datasets": datasets(inner.datasets),
-            }
-        )
-        for inner in study.include
-    ]
-    own = {"datasets": datasets(study.datasets)} if "datasets" in study.model_fields_set else {}
-    return study.model_copy(update={"methods": entries, "include": include, **own})

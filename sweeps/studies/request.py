@@ -7,8 +7,8 @@ from mcm.errors import InputError, unknown_name
 from mcm.parameters import count, positive
 from mcm.tables.options import TableOptions
 from sweeps.fits import PROTOCOLS
+from sweeps.studies.schema import checked_rule
 
-SELECTION_RULES = ("test", "validation", "label-free")
 EXECUTORS = ("ray", "inline")
 DEFAULT_WAIT_SECONDS = 900
 
@@ -39,15 +39,22 @@ class Request:
     callbacks: list[Any] = field(default_factory=list)
     command: str = ""
 
+    def table_flags(self) -> list[str]:
+        """The options for reading a user's table that were given."""
+        unset = vars(TableOptions()) | {"label": None}
+        given = vars(self.table_options) | {"label": self.label}
+        return [name for name, value in given.items() if value != unset[name]]
+
     def __post_init__(self) -> None:
         for kind, value, known in (
             ("protocol", self.protocol, PROTOCOLS),
-            ("selection rule", self.select, SELECTION_RULES),
             ("executor", self.executor, EXECUTORS),
             ("device", self.device, ("auto", "cpu", "cuda")),
         ):
             if value is not None and value not in known:
                 raise unknown_name(kind, value, known)
+        if self.select is not None:
+            checked_rule(self.select)
         if not self.studies:
             raise InputError("No study was named. See `mcm list studies`.")
         if self.address and self.executor != "ray":

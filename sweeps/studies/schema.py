@@ -1,20 +1,26 @@
 """The schema of a study file."""
 
 import math
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
-    JsonValue,
     model_validator,
 )
 
-from mcm.errors import InputError
-from sweeps.studies.report_block import Report
+from mcm.errors import InputError, unknown_name
+from mcm.user_code import is_reference
+from sweeps.studies.report_block import METRICS, Report
 from sweeps.studies.strict import Strict
 
 MOST_SEED = 2**31 - 1
+SELECTION_RULES = ("test", "validation", "label-free", "transfer")
+
+Protocol = Literal["released", "fair", "adbench", "given"]
+Sampler = Literal["grid", "random", "optuna", "halving"]
 
 
 def _listed(value: Any) -> Any:
@@ -32,8 +38,23 @@ def _entries(value: Any) -> Any:
     return {str(name): {} for name in _listed(value)}
 
 
+def checked_rule(name: str) -> str:
+    if name not in SELECTION_RULES and not is_reference(name):
+        raise unknown_name("selection rule", name, [*SELECTION_RULES, "file.py:name"])
+    return name
+
+
+def _checked_metric(name: str) -> str:
+    if name not in METRICS and not is_reference(name):
+        raise unknown_name("metric", name, [*METRICS, "file.py:name"])
+    return name
+
+
+Rule = Annotated[str, AfterValidator(checked_rule)]
+MetricName = Annotated[str, AfterValidator(_checked_metric)]
+Budget = Annotated[int, Field(ge=1)]
 Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
-Values = Annotated[list[JsonValue], BeforeValidator(_listed), Field(min_length=1)]
+Values = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
 
 
 class Range(Strict):
@@ -41,6 +62,7 @@ class Range(Strict):
     high: Annotated[float, Field(gt=-1e100, lt=1e100)]
     log: bool = False
     whole: bool = False
+    when: dict[str, Values] = {}
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -51,15 +73,25 @@ class Range(Strict):
         return self
 
 
+class Conditional(Strict):
+    """Values of a parameter that is passed only when others have certain values."""
+
+    values: Values
+    when: dict[str, Values] = {}
+
+
+def _searched(name: str, given: Any) -> Any:
+    if given == []:
+        raise InputError(f"{name} needs at least 1 value.")
+    if isinstance(given, dict):
+        return Conditional(**given) if "values" in given else Range(**given)
+    return _listed(given)
+
+
 def _space(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    for name in (name for name, values in value.items() if values == []):
-        raise InputError(f"{name} needs at least 1 value.")
-    return {
-        name: Range(**values) if isinstance(values, dict) else _listed(values)
-        for name, values in value.items()
-    }
+    return {name: _searched(name, given) for name, given in value.items()}
 
 
 class Resources(Strict):
@@ -74,23 +106,54 @@ class Entry(Strict):
     """One method in a study. It makes one column, or one for each combination of its axes."""
 
     method: str | None = None  # The entry's label, if not given
-    params: dict[str, JsonValue] = {}
-    search: Annotated[dict[str, Range | Values], BeforeValidator(_space)] = {}
+    params: dict[str, Any] = {}
+    search: Annotated[dict[str, Range | Conditional | Values], BeforeValidator(_space)] = {}
     axes: dict[str, Values] = {}
-    variant: dict[str, JsonValue] = {}
+    variant: dict[str, Any] = {}
     start: Literal["defaults", "tuned", "published"] = "defaults"
     higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
     resources: Resources | None = None
+    ensemble: Names | None = None  # In place of a method: the labels of the entries to average
+    # In place of the study's
+    sampler: Sampler | None = None
+    budget: Budget | None = None
+    select: Rule | None = None
+
+    @model_validator(mode="after")
+    def _ensemble_stands_alone(self) -> Self:
+        if self.ensemble is None:
+            return self
+        if others := self.model_fields_set - {"ensemble"}:
+            raise InputError(f"`{min(others)}` has no effect beside `ensemble`. Give it to the members.")
+        if len(set(self.ensemble)) < max(2, len(self.ensemble)):
+            raise InputError("An ensemble needs at least two members, each named once.")
+        return self
+
+    @model_validator(mode="after")
+    def _conditions_can_be_met(self) -> Self:
+        conditions = {name: given.when for name, given in self.search.items() if not isinstance(given, list)}
+        try:
+            TopologicalSorter(conditions).prepare()
+        except CycleError as error:
+            raise InputError(f"The `when` of {error.args[1][0]} depends on itself. Remove one.") from None
+        for name, when in conditions.items():
+            for parent, wanted in when.items():
+                offered = self.search.get(parent, self.axes.get(parent))
+                offered = offered.values if isinstance(offered, Conditional) else offered
+                if isinstance(offered, list) and not any(value in offered for value in wanted):
+                    raise InputError(f"{name} needs {parent} to be {wanted[0]!r}, which it never is here.")
+        return self
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
         tuned, varied = [*self.params, *self.search], [*self.axes, *self.variant]
         # After tuning, a column may change a parameter that was tuned.
-        for names in (tuned, varied) if self.start == "tuned" else (tuned + varied,):
-            for name in (name for name in names if names.count(name) > 1):
+        groups = [tuned, varied] if self.start == "tuned" else [tuned + varied]
+        for names in groups:
+            if twice := [name for name in names if names.count(name) > 1]:
                 raise InputError(
-                    f"{name} is given twice. Keep it in one of params, search, axes and variant."
+                    f"{twice[0]} is given twice. Keep it in one of params, search, axes and variant."
                 )
         if self.start == "published" and tuned:
             raise InputError("`start: published` brings its own settings. Change them with variant or axes.")
@@ -121,18 +184,21 @@ class Study(Strict):
     seeds: Annotated[
         list[Annotated[int, Field(ge=0, le=MOST_SEED)]], BeforeValidator(_listed), Field(min_length=1)
     ] = [42, 0, 1]
-    protocol: Literal["released", "fair", "adbench", "given"] = "fair"
-    select: Literal["test", "validation", "label-free"] | None = None
-    sampler: Literal["grid", "random", "optuna", "halving"] = "grid"
-    budget: Annotated[int, Field(ge=1)] = 16
+    protocol: Protocol = "fair"
+    protocols: dict[str, Protocol] = {}  # For some suites or datasets, in place of `protocol`
+    select: Rule | None = None
+    sampler: Sampler = "grid"
+    budget: Budget = 16
     round_size: Annotated[int, Field(ge=1)] = 8
     train_contamination: Annotated[list[Annotated[float, Field(ge=0, le=0.5)]], BeforeValidator(_listed)] = []
     anomaly_types: Annotated[
         list[Literal["local", "cluster", "dependency", "global"]], BeforeValidator(_listed)
     ] = []
-    metrics: Annotated[
-        list[Literal["auc_pr", "auc_roc", "f1"]], BeforeValidator(_listed), Field(min_length=1)
-    ] = ["auc_pr", "auc_roc"]
+    metrics: Annotated[list[MetricName], BeforeValidator(_listed), Field(min_length=1)] = [
+        "auc_pr",
+        "auc_roc",
+    ]
+    reuse_shipped: bool = False  # Whether the package's fits count as stored, in any folder
     report: Report = Report()
     measure: Literal["latency", "interpretability"] | None = None
     methods: Annotated[dict[str, Entry], BeforeValidator(_entries)] = {}
@@ -141,18 +207,32 @@ class Study(Strict):
     def _complete(self) -> Self:
         if bool(self.methods) == bool(self.include):
             raise InputError("A study needs either `methods` or `include`, and not both.")
-        if self.include and (
-            ignored := self.model_fields_set - {"include", "description", "datasets", "seeds"}
-        ):
+        ignored = self.model_fields_set - {"include", "description", "datasets", "seeds"}
+        if self.include and ignored:
             raise InputError(f"`{min(ignored)}` has no effect beside `include`. Give it on the command line.")
-        ranged = [
-            n
-            for entry in self.methods.values()
-            for n, values in entry.search.items()
-            if isinstance(values, Range)
-        ]
-        if ranged and self.sampler == "grid":
-            raise InputError(
-                f"{ranged[0]} is a range, which a grid cannot cover. Add `sampler: random` or `optuna`."
-            )
+        for label, entry in self.methods.items():
+            self._check_sampler(label, entry)
+            self._check_members(label, entry)
         return self
+
+    def _check_sampler(self, label: str, entry: Entry) -> None:
+        if (entry.sampler or self.sampler) != "grid":
+            return
+        for name, given in entry.search.items():
+            if isinstance(given, Range):
+                raise InputError(
+                    f"{name} is a range, which a grid cannot cover. Add `sampler: random` or `optuna`."
+                )
+        if entry.budget is not None:
+            raise InputError(f"A grid ignores the budget of {label}. Add `sampler: random` or `optuna`.")
+
+    def _check_members(self, label: str, entry: Entry) -> None:
+        if entry.ensemble and self.measure:
+            raise InputError(f"The ensemble {label} has no `measure: {self.measure}`. Take it out.")
+        for member in entry.ensemble or ():
+            if member not in self.methods:
+                raise unknown_name(f"entry in the ensemble {label}:", member, self.methods)
+            if self.methods[member].ensemble or self.methods[member].axes:
+                raise InputError(
+                    f"{member} has axes or is an ensemble, so {label} cannot average it. Name single columns."
+                )

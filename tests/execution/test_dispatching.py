@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import sweeps
 from mcm.training.trainer import Trainer
 from sweeps.data.sources import catalogue
-from sweeps.execution import preparation
+from sweeps.execution import preparation, run_hardware
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.execution.metrics import with_metrics
 from sweeps.execution.ray.cluster import Cluster
@@ -211,7 +211,7 @@ def test_a_timing_that_lacked_memory_is_made_once_there_is_enough(mcm, monkeypat
 
 @pytest.mark.parametrize(("worker", "device"), [({"GPU": 1}, "cuda"), ({"CPU": 8}, "cpu")])
 def test_with_ray_connected_auto_goes_by_the_cluster_and_not_by_the_driver(monkeypatch, worker, device):
-    monkeypatch.setattr(preparation, "is_connected", lambda: True)
+    monkeypatch.setattr(run_hardware, "is_connected", lambda: True)
     monkeypatch.setattr(Cluster, "now", lambda: Cluster([{"CPU": 1}, worker]))
     hardware = preparation.Preparation(Request(["quickstart"]), print).hardware()
     assert (hardware.device, hardware.precision) == (device, {"cuda": "bf16", "cpu": "fp32"}[device])

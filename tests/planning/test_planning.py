@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import write
 from hypothesis import given
@@ -14,12 +15,15 @@ from sweeps.data.sources import catalogue
 from sweeps.execution.ray.cluster import Cluster
 from sweeps.fits import Fit, SplitSpec
 from sweeps.methods.registry import built_in_methods
-from sweeps.planning import packing, search
+from sweeps.planning import packing
 from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
 from sweeps.planning.planner import Hardware, Planner
+from sweeps.planning.samplers import rungs
+from sweeps.planning.space import Space
 from sweeps.store.records import Cell
 from sweeps.store.selection import Scorecard, choose
+from sweeps.store.upgrade import FormerKeys
 from sweeps.studies.loading import built_in_studies
 from sweeps.studies.request import Request
 from sweeps.studies.schema import Range
@@ -143,15 +147,13 @@ def test_the_leaderboard_gives_equal_budgets_and_tries_each_default():
 
 @given(st.integers(1, 30))
 def test_random_search_stays_in_range_and_a_larger_budget_only_adds(count):
-    space = {
-        "lr": Range(low=1e-4, high=0.1, log=True),
-        "k": Range(low=2, high=9, whole=True),
-        "s": ["a", "b"],
-    }
-    default = search.default_setting(space, {"lr": 0.5, "k": 3, "s": "b"})
-    settings = search.sample(space, default, count)
+    space = Space(
+        {"lr": Range(low=1e-4, high=0.1, log=True), "k": Range(low=2, high=9, whole=True), "s": ["a", "b"]}
+    )
+    default = space.default({"lr": 0.5, "k": 3, "s": "b"})
+    settings = space.sample(default, count, repr)
     assert settings[0] == {"lr": 1e-4, "k": 3, "s": "b"}
-    assert settings == search.sample(space, default, 30)[:count]
+    assert settings == space.sample(default, 30, repr)[:count]
     assert all(1e-4 <= setting["lr"] <= 0.1 and setting["k"] in range(2, 10) for setting in settings)
 
 
@@ -274,7 +276,7 @@ methods:
 
 @given(st.integers(6, 500), st.integers(18, 1_000))
 def test_halving_trains_at_most_two_fifths_of_the_grids_epochs(n_settings, epochs):
-    counts, lengths = zip(*search.rungs(n_settings, epochs), strict=True)
+    counts, lengths = zip(*rungs(n_settings, epochs), strict=True)
     assert (counts[0], lengths[-1]) == (n_settings, epochs)
     assert sum(counts * np.diff([0, *lengths])) <= 0.4 * n_settings * epochs
 
@@ -350,9 +352,10 @@ def test_a_timing_belongs_to_its_hardware_and_a_first_release_one_is_kept_there(
     designs = design_studies(Request(["latency"]))
 
     def first_key(name, timed_on):
-        return next(
-            iter(Planner(designs, Hardware(names={"cpu": name}, timed_on=timed_on), {}).plan.fits.values())
-        )
+        stored = pd.DataFrame({"key": [*timed_on], "device_name": [*timed_on.values()]})
+        former = FormerKeys(stored.assign(measure="latency-cpu", status="ok"), set(timed_on), [])
+        planner = Planner(designs, Hardware(names={"cpu": name}), {}, former.stored_as)
+        return next(iter(planner.plan.fits.values()))
 
     old = replace(first_key("EPYC", {}), marks=()).key
     assert len({old, first_key("EPYC", {}).key, first_key("Xeon", {}).key}) == 3

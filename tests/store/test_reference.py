@@ -12,7 +12,7 @@ from helpers import run_inline, write
 
 import sweeps
 from mcm import InputError
-from sweeps.execution import preparation
+from sweeps.execution import run_hardware
 from sweeps.reports.build import write_report
 from sweeps.store.reference import FOLDER, copy_reference
 from sweeps.store.store import Store
@@ -54,7 +54,7 @@ def test_every_study_is_still_reported_when_fits_fail(share):
 
 
 def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(monkeypatch):
-    monkeypatch.setattr(preparation, "resolve_precision", lambda name, device: "fp32")
+    monkeypatch.setattr(run_hardware, "resolve_precision", lambda name, device: "fp32")
     monkeypatch.setattr("sweeps.api.running.write_report", lambda store, contents: [])
     copy_reference(Store("results"))
     write("d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")

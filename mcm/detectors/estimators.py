@@ -23,7 +23,33 @@ class MCM(Detector):
     """The paper's detector (Yin et al., ICLR 2024) at one setting. It z-scores by default.
 
     It learns `n_masks` soft masks per row and an autoencoder that rebuilds the row from each masked
-    view. The score is the mean reconstruction error. docs/python.md describes every parameter.
+    view. The score is the mean reconstruction error.
+
+    Args:
+        lr: Adam's learning rate.
+        diversity_weight: The paper's λ: the weight of the loss that makes the masks differ.
+        n_masks: The number of masks per row.
+        epochs: The number of passes over the training rows.
+        batch_size: The rows per step, taken in order.
+        masking: `learned`, or a variant from docs/methods.md: `none`, `matrix`, `zero`, `transformation`,
+            `shuffle` or `gumbel`.
+        diversity: The loss that makes masks differ: `log-sum-exp`, `euclidean`, `cosine`, `dot` or `no-log`.
+        structure: `mcm`, or a variant from docs/methods.md: `masked-only` or `light-decoder`.
+        scaling: How each feature is scaled: `standard`, `minmax`, `quantile` or `none`.
+        hidden: The width of the autoencoder's hidden layers.
+        latent: The width of its code.
+        temperature: The paper's τ, in the diversity loss.
+        lr_decay: The factor on the learning rate after each epoch.
+        weight_decay: The L2 penalty on the weights.
+        noise: The size of the noise that is added to training inputs. The paper adds none.
+        bias: Whether the autoencoder's layers have a bias. The paper's have none.
+        precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
+        contamination: The share of ordinary rows that the threshold flags.
+        calibration: Whose scores set the threshold: `held-out` rows', which costs up to five more trainings,
+            or the `training` rows' own, as in PyOD. The latter flags more than that share of new rows.
+        random_state: Seeds every random choice. With None, each fit differs.
+        device: Where networks run: `auto`, `cpu` or `cuda`.
+        verbose: Whether to show a progress bar. With None, it shows on long fits that a person watches.
 
     After `fit`: `decision_scores_`, `threshold_` and `labels_` as in PyOD, and `columns_`.
     """
@@ -109,6 +135,17 @@ class AutoMCM(Detector):
 
     The model holds up to 16,000 × `budget` training rows. With `members="networks"` it holds none, and uses
     masked networks instead, which are less accurate. A typical normal row scores about 1.
+
+    Args:
+        budget: Scales the rows that are kept and the networks' steps, and so the time.
+        members: What rebuilds a row: `neighbours`, `networks` or `both`.
+        precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
+        contamination: The share of ordinary rows that the threshold flags.
+        calibration: Whose scores set the threshold: `held-out` rows', which costs up to five more trainings,
+            or the `training` rows' own, as in PyOD. The latter flags more than that share of new rows.
+        random_state: Seeds every random choice. With None, each fit differs.
+        device: Where networks run: `auto`, `cpu` or `cuda`.
+        verbose: Whether to show a progress bar. With None, it shows on long fits that a person watches.
 
     After `fit`: the attributes of `MCM`, and `members_`.
     """

@@ -9,6 +9,7 @@ from mcm.detectors.base import Detector
 from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.detectors.thresholds import folds
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.zones import clock_times, holds_times
 
 _MOST_WILD_SHARE, _MOST_WRONG_SIGN_SHARE = 0.05, 0.01
 _FEWEST_VALUES = 5
@@ -37,8 +38,9 @@ def wild_cells(values: np.ndarray) -> np.ndarray:
 def _wild(rows: pd.DataFrame) -> np.ndarray:
     is_wild = np.zeros(rows.shape, dtype=bool)
     for position, (_, cells) in enumerate(rows.items()):
-        if cells.dtype.kind == "M":
-            is_wild[:, position] = wild_cells((cells - cells.min()).dt.total_seconds().to_numpy())
+        if holds_times(cells):
+            times = clock_times(cells)
+            is_wild[:, position] = wild_cells((times - times.min()).dt.total_seconds().to_numpy())
         elif cells.dtype.kind == "f":
             is_wild[:, position] = wild_cells(cells.to_numpy())
     return is_wild

@@ -8,8 +8,10 @@ import pandas as pd
 
 from mcm.detectors.ensemble import Ensemble
 from mcm.detectors.explanations import explain_features
+from mcm.tables.columns import POOLED
 from mcm.tables.dates import EPOCH
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.zones import holds_times
 
 _EXPLAINED_CELLS = 2**19  # Per block; explaining holds every member's shares at once.
 _MOST_CLAUSES, _LEAST_CLAUSE_SHARE = 3, 0.4  # The share is of the main reason's contribution.
@@ -81,6 +83,8 @@ class Reasons:
 def _clause(name: str, observed: str, expected: str, unreadable_as: str, unit: str | None) -> str:
     if unreadable_as:
         return f"{name} is {observed!r}, which is not {unreadable_as}"
+    if expected == POOLED:  # The model does not know which of those values the similar rows have.
+        return f"{name} is {observed or 'blank'}, which is unusual for rows like this one"
     observed, expected = (
         f"{text} {unit or ''}".strip() if text else "blank" for text in (observed, expected)
     )
@@ -102,7 +106,7 @@ def _as_shown(table: pd.DataFrame, digits: int) -> np.ndarray:
 
     def shown(cells: pd.Series) -> pd.Series:
         text = cells.map(number) if cells.dtype.kind == "f" else cells.astype("str")
-        if cells.dtype.kind == "M":
+        if holds_times(cells):
             text = text.str.removeprefix(f"{EPOCH:%Y-%m-%d} ").str.removesuffix(" 00:00:00")
         return text.where(cells.notna(), "")
 

@@ -14,6 +14,7 @@ from mcm.tables.options import Kind
 from mcm.tables.text import category_key, name_key
 
 MAX_CATEGORIES = 30
+POOLED = f"none of the {MAX_CATEGORIES} commonest values"
 # What training never saw lands on a feature that was constant, which no scaling stretches.
 # This value makes it stand out as a rare category does once z-scored.
 UNSEEN = 5.0
@@ -198,4 +199,4 @@ class CategoryColumn(UsedColumn):
         # The last feature counts only where it is exact. A network's is merely the least wrong.
         last = features[:, -1]
         cells = cells.mask(last == self.unseen, "a new value")
-        return cells.mask(last == 1, "a rarer value")
+        return cells.mask(last == 1, POOLED)

@@ -10,6 +10,7 @@ import pandas as pd
 from mcm.tables.columns import UNSEEN, Blanks, UsedColumn, note_on_blanks
 from mcm.tables.dates import EPOCH
 from mcm.tables.options import Kind
+from mcm.tables.zones import clock_times, time_between
 
 _DAY = pd.Timedelta(days=1)
 _YEAR_DAYS = 365.2425
@@ -32,7 +33,7 @@ class DateColumn(UsedColumn):
     def fit(cls, name: str, parsed: pd.DataFrame, earlier_columns: list[str]) -> Self:
         """`earlier_columns` names the columns of dates that this one may follow."""
         cells = parsed[name]
-        dates = cells.dropna()
+        dates = clock_times(cells).dropna()
         since = next((other for other in earlier_columns if _follows(cells, parsed[other])), None)
         if since is not None:  # The other column has the cycles.
             note, parts = f"date: time since {since}", ["gap"]
@@ -109,7 +110,7 @@ def _part_values(
     parsed: pd.DataFrame, name: str, parts: list[str], years: list[int], since: str | None
 ) -> np.ndarray:
     """(rows, parts), with NaN where a date is blank."""
-    dates = parsed[name]
+    dates = clock_times(parsed[name])
     days = _days(dates)
     clock_angle = 2 * np.pi * (days % 1)
     season_angle = 2 * np.pi * days / _YEAR_DAYS
@@ -125,7 +126,7 @@ def _part_values(
         years_outside = (dates.dt.year - dates.dt.year.clip(*years)).abs().to_numpy(float)
         values["era"] = np.where(np.isnan(days), np.nan, UNSEEN * (years_outside > _ERA_MARGIN_YEARS))
     if "gap" in parts:
-        values["gap"] = ((dates - parsed[since]) / _DAY).to_numpy(float)
+        values["gap"] = _days_between(parsed[name], parsed[since])
     return np.column_stack([values[part] for part in parts])
 
 
@@ -133,10 +134,13 @@ def _days(dates: pd.Series) -> np.ndarray:
     return ((dates - EPOCH) / _DAY).to_numpy(dtype=float)
 
 
+def _days_between(dates: pd.Series, earlier: pd.Series) -> np.ndarray:
+    return (time_between(dates, earlier) / _DAY).to_numpy(dtype=float)
+
+
 def _follows(dates: pd.Series, others: pd.Series) -> bool:
     """Whether the time between them varies far less than the dates do, as with an order and its delivery."""
-    days = _days(dates)
-    return _spread(days - _days(others)) < _spread(days) / 3
+    return _spread(_days_between(dates, others)) < _spread(_days(clock_times(dates))) / 3
 
 
 def _spread(values: np.ndarray) -> float:

@@ -1,9 +1,18 @@
-"""Dates and times of day, read as the clock on the wall showed them."""
+"""Dates and times of day as people write them."""
 
 import pandas as pd
 
 from mcm.errors import InputError
+from mcm.tables.options import Offsets
 from mcm.tables.text import as_text, is_text
+from mcm.tables.zones import (
+    clock_times,
+    holds_times,
+    utc_offsets,
+    with_offsets,
+    without_zone,
+    written_offsets,
+)
 
 EPOCH = pd.Timestamp("1970-01-01")  # A time of day without a date falls on this day.
 _DAYS = (
@@ -15,7 +24,6 @@ _DAYS = (
 )
 _DATE = rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?"
 _TIME = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
-_ZONE = r"(:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(?:Z|[A-Z]{3,4}|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)$"
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)"
 
 
@@ -27,7 +35,7 @@ def looks_dated(text: pd.Series, date_format: str | None) -> pd.Series:
         r"(2[4-9]|[3-9]\d|\d{3,}):[0-5]\d|\d+ days?\b"
     ).any():  # Then the rest are durations too.
         return found
-    return found | _without_zone(text).str.fullmatch(_TIME)
+    return found | without_zone(text).str.fullmatch(_TIME)
 
 
 def shown_order(text: pd.Series) -> bool | None:
@@ -47,14 +55,28 @@ def from_numbers(numbers: pd.Series) -> pd.Series:
     return first.fillna(second).fillna(third)
 
 
-def to_dates(cells: pd.Series, date_format: str | None, day_first: bool | None, *, utc: bool) -> pd.Series:
-    """NaT for all that is not a date."""
-    if cells.dtype.kind == "M":
-        return pd.to_datetime(cells, utc=utc).dt.tz_localize(None)
-    text = as_text(cells)
-    if not utc:
-        text = _without_zone(text)
-        date_format = date_format and date_format.replace("%z", "").replace("%Z", "").strip()
+def to_dates(
+    cells: pd.Series, date_format: str | None, day_first: bool | None, offsets: Offsets
+) -> pd.Series:
+    """A parsed column of dates, as `zones.py` describes it, with NaT for all that is not a date."""
+    if cells.dtype.kind == "M" and offsets == "kept":
+        return cells
+    if holds_times(cells):
+        clock, minutes = clock_times(cells), utc_offsets(cells)
+    else:
+        text = as_text(cells)
+        if date_format is not None:
+            date_format = date_format.replace("%z", "").replace("%Z", "").strip()
+        clock = _from_text(without_zone(text), date_format, day_first, is_text(cells))
+        minutes = written_offsets(text)
+    if offsets == "dropped":
+        return clock
+    if offsets == "converted":
+        return clock - pd.to_timedelta(minutes.fillna(0), "min")
+    return with_offsets(clock, minutes)
+
+
+def _from_text(text: pd.Series, date_format: str | None, day_first: bool | None, was_text: bool) -> pd.Series:
     text = text.mask(text.str.fullmatch(_TIME), f"{EPOCH:%Y-%m-%d} " + text)
     # A bare 2024 would pass for ISO 8601, but among dates it is more likely a slip.
     dates = _parse(text.mask(text.str.fullmatch(r"\d{1,7}(\.\d*)?")), "ISO8601")
@@ -62,14 +84,10 @@ def to_dates(cells: pd.Series, date_format: str | None, day_first: bool | None, 
     if rest.notna().any() and date_format:
         dates = dates.fillna(_parse(rest, date_format))
     elif rest.notna().any():
-        if is_text(cells):
+        if was_text:
             dates = dates.fillna(_parse(_year_first(rest, day_first), "mixed"))
         dates = dates.fillna(from_numbers(pd.to_numeric(rest.str.replace(",", "."), errors="coerce")))
     return dates
-
-
-def _without_zone(text: pd.Series) -> pd.Series:
-    return text.str.replace(_ZONE, r"\1", regex=True)
 
 
 def _parse(text: pd.Series, date_format: str) -> pd.Series:

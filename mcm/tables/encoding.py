@@ -1,7 +1,5 @@
 """Turns a table's columns into numeric features, and features back into the user's units."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +8,6 @@ import pandas as pd
 
 from mcm.errors import InputError
 from mcm.tables.columns import (
-    MAX_CATEGORIES,
     Blanks,
     BooleanColumn,
     CategoryColumn,
@@ -19,19 +16,11 @@ from mcm.tables.columns import (
     UsedColumn,
 )
 from mcm.tables.date_column import DateColumn
+from mcm.tables.identifiers import are_codes, counts_rows, is_mostly_distinct
+from mcm.tables.kinds import kind_of_parsed
 from mcm.tables.options import Kind, Notation, TableOptions
-from mcm.tables.parsing import (
-    DATE_NAME,
-    POSTCODE_NAME,
-    find_notation,
-    kind_of_parsed,
-    parse_new_table,
-    parse_table,
-)
+from mcm.tables.parsing import find_notation, parse_new_table, parse_table
 
-VERSION = 2  # Raise it when any table but one of complete, plain numbers gets other features.
-_MIN_ROWS_TO_JUDGE = 20
-_IDENTIFIER_NAME = re.compile(r"(^|[^A-Za-z])(?i:id|uuid|key)$|[a-z](Id|ID)$")
 _CLASSES: dict[str | None, type[Column]] = {
     "number": NumberColumn,
     "boolean": BooleanColumn,
@@ -39,30 +28,6 @@ _CLASSES: dict[str | None, type[Column]] = {
     "category": CategoryColumn,
     None: Column,
 }
-
-
-def name_hints(names: Iterable[object]) -> list[tuple[int, str]]:
-    """The positions of the columns whose names can change how they are encoded, and what each suggests."""
-    patterns = {"identifier": _IDENTIFIER_NAME, "postcode": POSTCODE_NAME, "date": DATE_NAME}
-    return [
-        (position, hint)
-        for position, name in enumerate(names)
-        for hint, pattern in patterns.items()
-        if pattern.search(str(name))
-    ]
-
-
-def _is_identifier(name: str, kind: Kind, present: pd.Series) -> bool:
-    if len(present) < _MIN_ROWS_TO_JUDGE or kind not in ("number", "category"):
-        return False
-    if kind == "category":
-        return present.nunique() > max(0.5 * len(present), MAX_CATEGORIES / 2)
-    if not (present % 1 == 0).all() or not present.is_unique:
-        return False
-    counts_rows = (
-        present.is_monotonic_increasing and np.median(np.diff(present) / np.diff(present.index)) == 1
-    )
-    return bool(counts_rows or _IDENTIFIER_NAME.search(name))
 
 
 @dataclass
@@ -89,18 +54,15 @@ class TableEncoder:
             notation: How their cells were written, which later tables are taken to share.
             positions: Where the rows stood, if they sample a longer table. It shows which columns count rows.
         """
-        if positions is None:
-            positions = np.arange(len(parsed))
-        in_order = parsed.set_axis(positions).sort_index()
+        orders = _possible_orders(parsed) if positions is None else [positions]
         columns: list[Column] = []
-        for name, cells in in_order.items():
-            kind = kind_of_parsed(cells)
+        for name, cells in parsed.items():
             if cells.isna().all():
                 columns.append(Column(name, "left out: empty"))
-            elif _is_identifier(name, kind, cells.dropna()):
+            elif _is_identifier(cells, orders):
                 columns.append(Column(name, "left out: looks like an identifier"))
             else:
-                columns.append(_fit_column(name, kind, parsed, columns))
+                columns.append(_fit_column(name, kind_of_parsed(cells), parsed, columns))
         encoder = cls(columns, notation)
         if not encoder.used:
             raise InputError(
@@ -158,6 +120,11 @@ class TableEncoder:
         """(rows, features)"""
         return np.hstack([column.encode(parsed) for column in self.used])
 
+    def new_blanks(self, parsed: pd.DataFrame) -> np.ndarray:
+        """(rows, used columns): which cells are blank in a column that training never saw blank."""
+        is_blank = parsed[list(self.kinds)].isna().to_numpy()
+        return is_blank & [not column.had_blanks for column in self.used]
+
     def transform(self, table: pd.DataFrame) -> np.ndarray:
         """`encode` for a table whose cells may still be text."""
         return self.encode(self.parse(table))
@@ -169,6 +136,23 @@ class TableEncoder:
             own = slice(start, start + column.width)
             cells[column.name] = column.decode(features[:, own], observed[:, own])
         return pd.DataFrame(cells)
+
+
+def _possible_orders(table: pd.DataFrame) -> list[np.ndarray]:
+    """Where the rows stand and, since a sample or a shuffle keeps the index, where they may have stood."""
+    orders = [np.arange(len(table))]
+    if table.index.dtype.kind in "iu" and table.index.is_unique:
+        orders.append(table.index.to_numpy())
+    return orders
+
+
+def _is_identifier(cells: pd.Series, orders: list[np.ndarray]) -> bool:
+    kind = kind_of_parsed(cells)
+    if kind == "category":
+        return is_mostly_distinct(cells.dropna())
+    if kind != "number":
+        return False
+    return are_codes(cells.dropna()) or any(counts_rows(cells.set_axis(order).dropna()) for order in orders)
 
 
 def _fit_column(name: str, kind: Kind, parsed: pd.DataFrame, earlier: list[Column]) -> UsedColumn:

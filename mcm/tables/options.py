@@ -6,8 +6,8 @@ from typing import Literal
 from mcm.errors import InputError
 
 Kind = Literal["number", "boolean", "date", "category"]
-# What becomes of a time's UTC offset: it is dropped, or the time is converted to UTC.
-Offsets = Literal["dropped", "converted"]
+# What becomes of a time's UTC offset: it is kept or dropped, or the time is converted to UTC.
+Offsets = Literal["kept", "dropped", "converted"]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -40,5 +40,5 @@ class Notation:
     units: dict[str, str] = field(default_factory=dict, hash=False)  # By column
     # A model goes on reading cells by the rules that it was fitted under.
     percent_exponent: int = -2  # A % sign stands for 10 to this power.
-    offsets: Offsets = "dropped"
+    offsets: Offsets = "kept"
     errors_are_blank: bool = True  # Whether #DIV/0! among categories is a blank

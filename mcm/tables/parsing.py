@@ -1,111 +1,22 @@
-"""Tells what a column holds and parses it. Ambiguous or odd cells are errors, never guesses."""
+"""Turns a table's cells into values. Ambiguous or odd cells are errors, never guesses."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from mcm.errors import InputError, unknown_name
-from mcm.tables.dates import from_numbers, looks_dated, shown_order, to_dates
-from mcm.tables.numbers import decimal_mark, looks_numeric, to_numbers, unit_of
+from mcm.errors import InputError
+from mcm.tables.dates import shown_order, to_dates
+from mcm.tables.kinds import BOOLEANS, infer_kinds
+from mcm.tables.names import select_columns
+from mcm.tables.numbers import decimal_mark, to_numbers, unit_of
 from mcm.tables.options import Kind, Notation, TableOptions
-from mcm.tables.text import as_text, is_spreadsheet_error, is_text, name_key, sample
+from mcm.tables.text import as_text, is_spreadsheet_error, is_text, sample
+from mcm.tables.zones import holds_times
 
 KIND_WORDS = {"number": "a number", "boolean": "true or false", "date": "a date"}
-POSTCODE_NAME = re.compile(r"(?i)(^|[^a-z])(zip|plz)($|[^a-z])|(zip|post|postal)[ _-]?code")
-DATE_NAME = re.compile(r"(^|[^A-Za-z])(?i:date|datetime|timestamp)($|[^a-z])|[a-z](Date|Timestamp)$")
-_BOOLEANS = {"true": 1.0, "yes": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "no": 0.0, "0": 0.0, "0.0": 0.0}
-_LABELS = {**_BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
-
-
-def _matching(name: object, columns: Iterable[object]) -> list[object]:
-    """The columns of that name in any letter case or, failing that, with other marks between its words."""
-    for key in (name_key, lambda text: re.sub(r"[ _-]", "", name_key(text))):
-        if found := [column for column in columns if key(column) == key(name)]:
-            return found
-    return []
-
-
-def find_column(name: str, columns: Iterable[object]) -> object:
-    known = list(columns)
-    if not (found := _matching(name, known)):
-        raise unknown_name("column", name, map(str, known))
-    return found[0]
-
-
-def select_columns(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Those columns, under those names, whatever the table's order and letter case."""
-    by_key = {name_key(column): column for column in table}
-    if len(by_key) < table.shape[1]:
-        raise InputError("Two columns have the same name, apart from letter case. Rename one of them.")
-    found = {name: by_key.get(name_key(name)) for name in names}
-    spare = set(table.columns) - set(found.values())
-    missing = []
-    for name in [name for name, column in found.items() if column is None]:
-        if len(near := _matching(name, spare)) == 1:
-            found[name] = near[0]
-        else:
-            missing.append(name)
-    if missing:
-        raise InputError(
-            f"The table lacks {', '.join(map(repr, missing[:5]))}, which the model was fitted on. "
-            "Add or rename the column, or fit again without it."
-        )
-    return table[list(found.values())].set_axis(list(found), axis=1)
-
-
-def kind_of(cells: pd.Series, options: TableOptions) -> Kind:
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return "category"
-    if types.is_bool_dtype(cells):
-        return "boolean"
-    if not is_text(cells):
-        return "date" if cells.dtype.kind == "M" else _kind_of_numbers(cells)
-    text = sample(cells)
-    text = text[~is_spreadsheet_error(text)]
-    if text.empty:
-        return "number"
-    if text.str.fullmatch(r"\d{5,}").all() and text.str.len().nunique() == 1 and text.str.match("0").any():
-        return "category"  # Quantities are not padded with zeros.
-    if looks_numeric(text).mean() >= 0.5:
-        return _kind_of_numbers(text)
-    if text.str.lower().isin(_BOOLEANS).all():
-        return "boolean"
-    if looks_dated(text, options.date_format).mean() >= 0.5:
-        return "date"
-    return "number" if looks_numeric(text, unit_of(text)).mean() >= 0.5 else "category"
-
-
-def kind_of_parsed(cells: pd.Series) -> Kind:
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return "category"
-    if types.is_bool_dtype(cells):
-        return "boolean"
-    return "number" if types.is_float_dtype(cells) else "date"
-
-
-def _kind_of_numbers(cells: pd.Series) -> Kind:
-    """Only its name can tell a column of postcodes, or of dates stored as numbers, from one of quantities."""
-    name = str(cells.name)
-    if POSTCODE_NAME.search(name) and not (to_numbers(cells, ".") % 1 > 0).any():
-        return "category"
-    if DATE_NAME.search(name) and from_numbers(to_numbers(cells, ".").dropna()).notna().mean() >= 0.9:
-        return "date"
-    return "number"
-
-
-def infer_kinds(table: pd.DataFrame, options: TableOptions) -> dict[str, Kind]:
-    """The kind of each column that is not ignored."""
-    ignored = {find_column(name, table) for name in options.ignore}
-    categorical = {find_column(name, table) for name in options.categorical}
-    return {
-        str(name): "category" if name in categorical else kind_of(table[name], options)
-        for name in table
-        if name not in ignored
-    }
+_LABELS = {**BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
 
 
 def find_notation(
@@ -121,7 +32,7 @@ def find_notation(
     A usual unit always holds, as amounts are converted to it. With `binding`, so does all else that is usual.
     """
     usual, table = usual or Notation(), select_columns(table, kinds)
-    texts = {name: cells for name, cells in table.items() if is_text(cells)}
+    texts = {name: cells for name, cells in table.items() if is_text(cells) and not holds_times(cells)}
     numbers = {name: cells for name, cells in texts.items() if kinds[name] == "number"}
     units = {name: unit for name, cells in numbers.items() if (unit := unit_of(sample(cells)))}
     orders = {name: shown_order(as_text(cells)) for name, cells in texts.items() if kinds[name] == "date"}
@@ -144,10 +55,9 @@ def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series
         unit = notation.units.get(name)
         return to_numbers(cells, notation.decimal or ".", unit, percent=notation.percent_exponent)
     if kind == "date":
-        utc = notation.offsets == "converted"
-        return to_dates(cells, notation.date_format, notation.day_first.get(name), utc=utc)
+        return to_dates(cells, notation.date_format, notation.day_first.get(name), notation.offsets)
     if kind == "boolean":
-        return as_text(cells).str.lower().map(_BOOLEANS).astype("boolean")
+        return as_text(cells).str.lower().map(BOOLEANS).astype("boolean")
     if types.is_float_dtype(cells):  # Codes become floats when one is missing.
         cells = cells.astype("str").str.removesuffix(".0")
     text = cells.astype("str").str.strip()
@@ -162,12 +72,15 @@ def parse_cells(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The columns named in `kinds`, typed, and which cells are blank there because they could not be read."""
     table = select_columns(table, kinds)
-    parsed = {name: _parse_column(table[name], kind, notation).array for name, kind in kinds.items()}
+    numbered = table.reset_index(drop=True)  # A user's index may have duplicates.
+    parsed = {name: _parse_column(numbered[name], kind, notation) for name, kind in kinds.items()}
     unreadable = np.zeros(table.shape, dtype=bool)
     for position, (name, values) in enumerate(parsed.items()):
-        if (is_blank := pd.isna(values)).any():
+        if (is_blank := values.isna().to_numpy()).any():
             unreadable[is_blank, position] = as_text(table[name][is_blank]).notna()
-    return pd.DataFrame(parsed, table.index), pd.DataFrame(unreadable, table.index, table.columns)
+    return pd.DataFrame(parsed, numbered.index).set_axis(table.index), pd.DataFrame(
+        unreadable, table.index, table.columns
+    )
 
 
 def parse_table(

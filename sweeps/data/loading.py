@@ -13,8 +13,9 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import minmax_scale
 
 from mcm.errors import InputError
+from mcm.tables.names import find_column
 from mcm.tables.options import TableOptions
-from mcm.tables.parsing import find_column, infer_kinds, parse_labels, parse_table
+from mcm.tables.parsing import parse_labels, parse_new_table
 from mcm.tables.reading import read_table
 from sweeps.data import sources
 from sweeps.data.sources import Dataset, Source
@@ -55,7 +56,8 @@ def read_user_file(path: Path, label: str | None, options: TableOptions) -> Data
     if label is None:
         raise InputError(f"A sweep needs to know which rows of {path} are anomalies. Give --label COLUMN.")
     labels = parse_labels(table.pop(find_column(label, table)))
-    return Dataset(parse_table(table, infer_kinds(table, options), options), labels)
+    parsed, _ = parse_new_table(table, options)
+    return Dataset(parsed, labels)
 
 
 def _read_arrays(path: Path) -> Dataset:

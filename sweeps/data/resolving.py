@@ -1,7 +1,6 @@
 """Resolves dataset names, suites and files to their descriptions."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -108,24 +107,14 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
 def _content_hash(dataset: Dataset) -> str:
     """Of the parsed values, so that saving the same table another way keeps its stored fits."""
     digest = hashlib.sha256(dataset.labels.astype(np.int8).tobytes())
-    for _, cells in pd.DataFrame(dataset.features).items():
-        if isinstance(cells.dtype, pd.CategoricalDtype):
-            digest.update(json.dumps(cells.astype("str").fillna("").tolist()).encode())
-        elif cells.dtype.kind == "M":
-            digest.update(cells.to_numpy("datetime64[us]").tobytes())
-        else:
-            digest.update(cells.to_numpy(dtype=float, na_value=np.nan).tobytes())
+    if isinstance(dataset.features, pd.DataFrame):
+        from mcm.tables.fingerprint import fingerprint  # Slow to import
+
+        for piece in fingerprint(dataset.features, is_normal=dataset.labels == 0):
+            digest.update(piece)
+    else:
+        for column in dataset.features.T:
+            digest.update(column.astype(float).tobytes())
     if dataset.n_train is not None:
         digest.update(f"train {dataset.n_train}".encode())
-    if isinstance(dataset.features, pd.DataFrame):
-        digest.update(_encoding_marks(dataset.features).encode())
     return digest.hexdigest()[:40]
-
-
-def _encoding_marks(table: pd.DataFrame) -> str:
-    """What decides a table's features besides its cells. Nothing does for plain, complete numbers."""
-    from mcm.tables import encoding  # Slow to import
-
-    hints = encoding.name_hints(table.columns)
-    plain = all(cells.dtype.kind == "f" and cells.notna().all() for _, cells in table.items())
-    return "" if plain and not hints else json.dumps([encoding.VERSION, hints])

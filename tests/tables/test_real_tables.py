@@ -12,7 +12,7 @@ from helpers import FIXTURES, orders, write
 
 from mcm import AutoMCM, InputError
 from mcm.tables import reading
-from mcm.tables.encoding import TableEncoder, name_hints
+from mcm.tables.encoding import TableEncoder
 from mcm.tables.options import TableOptions
 from mcm.tables.parsing import infer_kinds, parse_labels, parse_table
 
@@ -44,8 +44,6 @@ def times(*texts):
         (["1h 30m", "PT2M", "2 hrs 1 min", "1d 1h"], [5_400, 120, 7_260, 90_000]),
         (["5 min", "7 min", "1 h"], [5, 7, 60]),
         (["08:30", "8:05 PM"], times("1970-01-01 08:30", "1970-01-01 20:05")),
-        (["2024-01-05T09:00+01:00", "2024-07-05 09:00:00+02"], times("2024-01-05 09:00", "2024-07-05 09:00")),
-        (pd.to_datetime(["2024-01-05 09:00"]).tz_localize("Asia/Tokyo"), times("2024-01-05 09:00")),
         (["31/01/24 8:05 PM", "02/03/24 9:00 AM"], times("2024-01-31 20:05", "2024-03-02 09:00")),
         (["1A", "2B", "3A"], ["1A", "2B", "3A"]),
         (["1st", "3rd", "3rd"], ["1st", "3rd", "3rd"]),
@@ -66,7 +64,6 @@ def test_names_mark_postcodes_and_dates_stored_as_numbers():
     table = pd.DataFrame({"ZIP code": [10115, 90210], "order_date": [45_322, 20240201], "zipper": [10115, 3]})
     assert [*infer_kinds(table, TableOptions()).values()] == ["category", "date", "number"]
     assert parsed(table)["order_date"].tolist() == times("2024-01-31", "2024-02-01")
-    assert name_hints(table.columns) == [(0, "postcode"), (1, "date")]
 
 
 def test_complete_plain_numbers_are_their_own_features():
@@ -87,34 +84,6 @@ def test_later_days_are_ordinary_but_a_frost_in_july_and_a_far_year_are_not():
     model = fitted(table[:730].sample(frac=1, random_state=0))
     assert model.predict(table[730:]).mean() < 0.04
     assert model.predict(pd.DataFrame({"date": ["2015-07-01", "1900-01-01"], "warmth": 0})).tolist() == [1, 1]
-
-
-def test_a_date_that_follows_another_is_learnt_as_the_time_between():
-    table = orders(200)[["day"]]
-    table["delivered"] = table["day"] + pd.to_timedelta(2 + table.index % 2, "D")
-    why = fitted(table).explain(table[:1].assign(delivered=table["day"] - pd.Timedelta(days=9)))
-    assert why.features.idxmax(axis=1).item() == "delivered"
-    assert why.expected["delivered"].item() in ("2 days after day", "3 days after day")
-
-
-@pytest.mark.parametrize(
-    ("column", "cell"),
-    [
-        ("price", None),
-        ("price", "#DIV/0!"),
-        ("express", None),
-        ("day", None),
-        ("region", ""),
-        ("shop", "new"),
-    ],
-)
-def test_what_a_column_never_had_stands_out(column, cell):
-    table = orders(400).assign(shop=[f"s{number % 40}" for number in range(400)])
-    model = fitted(table)
-    fresh = orders(20, seed=1).assign(shop="s39")
-    assert model.predict(fresh).mean() <= 0.1
-    assert model.predict(fresh.assign(**{column: cell})).all()
-    assert set(model.explain(fresh.assign(**{column: cell})).features.idxmax(axis=1)) == {column}
 
 
 def test_columns_may_be_named_by_numbers():

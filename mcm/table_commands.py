@@ -15,17 +15,16 @@ from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.errors import InputError
 from mcm.tables.columns import Blanks, Column, NumberColumn
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.kinds import infer_kinds
+from mcm.tables.names import find_column, select_columns
 from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import (
     KIND_WORDS,
-    find_column,
     find_notation,
-    infer_kinds,
     parse_cells,
     parse_labels,
     parse_new_table,
     parse_table,
-    select_columns,
 )
 from mcm.tables.reading import read_chunks, read_table
 from mcm.writing import csv_text
@@ -116,10 +115,20 @@ def score_file(
         size = explained_rows(encoder) if explain else len(rows)
         for start in range(0, len(rows), size):
             block = rows.iloc[start : start + size]
-            reasons = Reasons.find(model.ensemble_, encoder, block) if explain else None
-            scores = model.ensemble_.score(encoder.encode(block)) if reasons is None else reasons.scores
-            result = _result(names[block.index], scores, scores > model.threshold_)
-            yield result if reasons is None else result.assign(**reasons.as_columns(explain))
+            yield _scored(model, encoder, block, names[block.index], explain)
+
+
+def _scored(
+    model: Detector, encoder: TableEncoder, rows: pd.DataFrame, names: pd.Series, explain: int
+) -> pd.DataFrame:
+    penalties = model.penalties(rows)
+    if not explain:
+        scores = model.ensemble_.score(encoder.encode(rows)) + penalties.sum(axis=1)
+        return _result(names, scores, scores > model.threshold_)
+    reasons = Reasons.find(model.ensemble_, encoder, rows)
+    reasons.contributions = reasons.contributions + penalties
+    result = _result(names, reasons.scores, reasons.scores > model.threshold_)
+    return result.assign(**reasons.as_columns(explain))
 
 
 def _row_names(table: pd.DataFrame, id_column: str | None) -> pd.Series:

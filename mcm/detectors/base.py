@@ -20,7 +20,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mcm.detectors.ensemble import Ensemble
-from mcm.detectors.explanations import Explanation, explain_features
+from mcm.detectors.explanations import Explanation, explain_features, with_penalties
 from mcm.detectors.saving import SavedModel, read_model, write_model
 from mcm.detectors.thresholds import folds, held_out_threshold
 from mcm.detectors.upgrade import FORMAT_VERSION, current_state
@@ -67,6 +67,7 @@ class Detector(BaseDetector):
     ensemble_: Ensemble
     encoder_: TableEncoder | None  # None if it was fitted on an array
     _held_out_scores: np.ndarray | None
+    _blank_penalty: float  # Added to a score for each blank in a column that never had one
 
     @abstractmethod
     def _train(
@@ -78,11 +79,14 @@ class Detector(BaseDetector):
         return {}
 
     def fit(self, X: Any, y: Any = None, *, max_scored: int | None = None) -> Self:
-        """Learn from rows that are all, or nearly all, normal. `y` is ignored.
+        """Learn from rows that are all, or nearly all, normal.
 
-        An array must be finite numbers. A DataFrame may also hold categories, booleans, dates and missing
-        cells; `columns_` says what was done with each. With `max_scored`, `decision_scores_` and `labels_`
-        cover only that many of the first rows, which saves most of the time on a long table.
+        Args:
+            X: An array of finite numbers, or a DataFrame. That may also hold categories, booleans, dates and
+                blanks; `columns_` says what was done with each column.
+            y: Ignored.
+            max_scored: `decision_scores_` and `labels_` cover only this many of the first rows, which saves
+                most of the time on a long table. By default they cover all.
         """
         if isinstance(X, pd.DataFrame) and not _is_bare_array(X):
             parsed, notation = parse_new_table(X, TableOptions())
@@ -107,8 +111,13 @@ class Detector(BaseDetector):
         scores = _finite(ensemble.score(table[:max_scored]))
         self.ensemble_, self.encoder_, self.decision_scores_ = ensemble, encoder, scores
         self.extras_ = self._describe(table, seed)
-        is_held_out = self.calibration == "held-out"
-        self._held_out_scores = _finite(self._score_held_out(rows, seed)) if is_held_out else None
+        self._held_out_scores = None
+        highest_threshold = scores.max()
+        if self.calibration == "held-out":
+            self._held_out_scores = _finite(self._score_held_out(rows, seed))
+            highest_threshold = self._held_out_scores.max()
+        # Among many columns, one blank may not move a score enough. This passes any threshold.
+        self._blank_penalty = float(np.nextafter(highest_threshold, np.inf))
         self._process_decision_scores()
         return self.set_contamination(self.contamination)
 
@@ -140,7 +149,11 @@ class Detector(BaseDetector):
         return np.array(scores)
 
     def set_contamination(self, contamination: float) -> Self:
-        """Move the threshold so that it flags that share of ordinary rows, without fitting again."""
+        """Move the threshold, and `labels_` with it, without fitting again.
+
+        Args:
+            contamination: The share of ordinary rows to flag, above 0 and at most 0.5.
+        """
         check_is_fitted(self, "ensemble_")
         share = CONTAMINATION.check("contamination", contamination)
         if self._held_out_scores is None:
@@ -152,17 +165,32 @@ class Detector(BaseDetector):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Anomaly scores; higher is stranger. A row's score does not depend on the other rows."""
-        features = self._features(X)
-        return self.ensemble_.score(features)
+        """Anomaly scores; higher is stranger. A row's score does not depend on the other rows.
+
+        Args:
+            X: Rows with the columns of `fit`. A DataFrame's are matched by name, and others are ignored.
+        """
+        features, penalties = self._features_and_penalties(X)
+        return self.ensemble_.score(features) + penalties.sum(axis=1)
+
+    def penalties(self, parsed: pd.DataFrame) -> np.ndarray:
+        """What each cell (rows, used columns) adds to the score that the members give its row."""
+        if self.encoder_ is None:
+            return np.zeros(parsed.shape)
+        return self._blank_penalty * self.encoder_.new_blanks(parsed)
 
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit to `X` and return `labels_`: 1 for each flagged row, and 0 for the others. `y` is ignored."""
         return self.fit(X).labels_
 
     def explain(self, X: Any) -> Explanation:
-        """Each row's score, split over its columns and over the masks, and the cells expected."""
-        features = self._features(X)
-        explanation = explain_features(self.ensemble_, self.encoder_, features)
+        """Each row's score, split over its columns and over the masks, and the cells expected.
+
+        Args:
+            X: Rows, as for `decision_function`. The result keeps a DataFrame's index and column names.
+        """
+        features, penalties = self._features_and_penalties(X)
+        explanation = with_penalties(explain_features(self.ensemble_, self.encoder_, features), penalties)
         if isinstance(X, pd.DataFrame):
             labels = {str(name): name for name in X.columns}  # Names that are numbers stay numbers.
             for part in vars(explanation).values():
@@ -174,10 +202,16 @@ class Detector(BaseDetector):
     @property
     def columns_(self) -> dict[str, str]:
         """What was done with each column of the DataFrame that the model was fitted on."""
-        return {} if self.encoder_ is None else {c.name: c.note for c in self.encoder_.columns}
+        if self.encoder_ is None:
+            return {}
+        return {column.name: column.note for column in self.encoder_.columns}
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to one file."""
+        """Write the fitted model to one file, which holds no pickle.
+
+        Args:
+            path: The file. One that exists is replaced only once the new one is whole.
+        """
         check_is_fitted(self, "ensemble_")
         params = {
             name: value.item() if isinstance(value, np.generic) else value
@@ -189,6 +223,7 @@ class Detector(BaseDetector):
             "class": self._class_name,
             "params": params | {"device": "auto"},
             "threshold": float(self.threshold_),
+            "blank_penalty": self._blank_penalty,
             "n_features": self.n_features_in_,
             "encoder": None if self.encoder_ is None else self.encoder_.to_json(),
             "extras": self.extras_,
@@ -199,7 +234,12 @@ class Detector(BaseDetector):
 
     @classmethod
     def load(cls, path: str | PathLike[str], device: str = "auto") -> "Detector":
-        """Open a saved model, as the class that saved it, on any device."""
+        """Open a saved model of any format, as the class that saved it.
+
+        Args:
+            path: A file from `save` or `mcm fit`.
+            device: Where its networks run: `auto`, `cpu` or `cuda`. It need not be where they trained.
+        """
         saved = read_model(Path(path))
         facts = saved.facts
         classes = {subclass.__name__: subclass for subclass in Detector.__subclasses__()}
@@ -214,7 +254,7 @@ class Detector(BaseDetector):
         model._process_decision_scores()
         model.threshold_, model.n_features_in_ = facts["threshold"], facts["n_features"]
         model.labels_ = (model.decision_scores_ > model.threshold_).astype(int)
-        model.extras_ = facts["extras"]
+        model.extras_, model._blank_penalty = facts["extras"], facts["blank_penalty"]
         return model
 
     @property
@@ -233,23 +273,29 @@ class Detector(BaseDetector):
         if "ensemble_" in state and self.device != "cpu" and torch.cuda.is_available():
             self.ensemble_ = self.ensemble_.to("cuda")
 
-    def _features(self, X: Any) -> np.ndarray:
+    def _features_and_penalties(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "ensemble_")
         if self.encoder_ is None:
-            return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+            array = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+            return array, np.zeros((len(array), 1))
         if not isinstance(X, pd.DataFrame):
             cells = validate_data(self, X, dtype=None, ensure_all_finite=False, reset=False)
             X = pd.DataFrame(cells, columns=self.feature_names_in_)
         if X.empty:
             raise InputError("There are no rows to score. Give at least one.")
-        return self.encoder_.transform(X)
+        parsed = self.encoder_.parse(X)
+        return self.encoder_.encode(parsed), self.penalties(parsed)
 
     @contextmanager
     def _progress(self) -> Iterator[OnProgress]:
         """A bar. Unless asked for, it shows only to a person, and only once a fit proves long."""
         console = Console(stderr=True)
         watched = sys.stderr.isatty() or console.is_jupyter
-        delay = 0.0 if self.verbose else _QUIET_SECONDS if self.verbose is None and watched else np.inf
+        delay = np.inf
+        if self.verbose:
+            delay = 0.0
+        elif self.verbose is None and watched:
+            delay = _QUIET_SECONDS
         bar = Progress(console=console, transient=not self.verbose)
         task, started = bar.add_task("Training", total=1), time.monotonic()
 

@@ -97,6 +97,20 @@ def explain_features(ensemble: Ensemble, encoder: TableEncoder | None, features:
     )
 
 
+def with_penalties(explanation: Explanation, penalties: np.ndarray) -> Explanation:
+    """The explanation with an amount added for each cell (rows, columns). The masks keep their shares."""
+    if not penalties.any():
+        return explanation
+    scores = explanation.scores + penalties.sum(axis=1)
+    masks = _summing_to_one(explanation.masks.to_numpy()) * scores.to_numpy()[:, None]
+    return Explanation(
+        scores,
+        explanation.features + penalties,
+        pd.DataFrame(masks, columns=explanation.masks.columns),
+        explanation.expected,
+    )
+
+
 def _mask_names(ensemble: Ensemble) -> list[str]:
     names = [] if ensemble.neighbours is None else [" ".join(pair) for pair in ensemble.neighbours.members]
     for at, part in enumerate(ensemble.parts, 1):

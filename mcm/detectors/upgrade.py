@@ -1,7 +1,7 @@
 """Turns models of older formats into current ones as they are read. No other module knows those formats.
 
 - Format 1 had its classes in other modules, no held-out scores, and other rules for reading cells.
-- Format 2 described every kind of column with one class, and dropped UTC offsets.
+- Format 2 described every kind of column with one class, dropped UTC offsets, and had no penalty for blanks.
 
 `import mcm` loads this module, so it imports nothing large until an old model is met.
 """
@@ -54,6 +54,7 @@ def current_facts(facts: Json, version: int) -> Json:
     facts = dict(facts)
     facts["params"] = _params_of_old_models(facts["class"]) | facts["params"]
     columns, notation = facts.pop("columns"), facts.pop("notation", None)
+    facts["blank_penalty"] = 0.0
     facts["encoder"] = None
     if columns is not None:
         if notation is None:  # A file of format 1 remembers these two flags among its extras.
@@ -76,6 +77,7 @@ def current_state(state: Json, class_name: str) -> Json:
     if "ensemble_" not in state:  # It was not fitted.
         return state
     state.setdefault("_held_out_scores", None)
+    state["_blank_penalty"] = 0.0
     if state["encoder_"] is not None:
         from mcm.tables.encoding import TableEncoder
 

@@ -3,13 +3,16 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from mcm.errors import InputError, unknown_name
 from mcm.tables.options import TableOptions
 from sweeps.cli import flags
+
+if TYPE_CHECKING:
+    from sweeps.data.sources import Source
 
 INTERRUPTED = 130
 
@@ -37,7 +40,8 @@ def run(
         str | None, Option(metavar="released|fair|adbench|given", help="How rows are split.")
     ] = None,
     select: Annotated[
-        str | None, Option(metavar="test|validation|label-free", help="How settings are chosen.")
+        str | None,
+        Option(metavar="RULE", help="What chooses a setting: test, validation, label-free or transfer."),
     ] = None,
     published_settings: Annotated[
         bool, Option("--published-settings", help="Skip tuning: start from the published settings.")
@@ -100,14 +104,14 @@ def run(
             published_settings=published_settings,
             label=label,
             table_options=TableOptions(
-                sep,
-                decimal,
-                encoding,
-                skip_rows,
-                date_format,
-                (*(categorical or ()),),
-                (*(ignore or ()),),
-                sheet,
+                sep=sep,
+                decimal=decimal,
+                encoding=encoding,
+                skip_rows=skip_rows,
+                date_format=date_format,
+                categorical=tuple(categorical or ()),
+                ignore=tuple(ignore or ()),
+                sheet=sheet,
             ),
             out=out,
             data_dir=data_dir,
@@ -170,7 +174,7 @@ def refit(
     )
 
 
-def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")]) -> None:
+def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|oddbench|methods")]) -> None:
     """List the built-in studies, datasets or methods."""
     if kind == "studies":
         from sweeps.studies.loading import built_in_studies, load_study
@@ -180,20 +184,28 @@ def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|methods")
     elif kind == "datasets":
         from sweeps.data.sources import catalogue
 
-        print(f"{'name':20}{'rows':>8}{'features':>10}{'anomalies':>11}  suites")
-        for source in catalogue().values():
-            print(
-                f"{source.name:20}{source.rows:8}{source.features:10}{source.anomalies:11}  "
-                f"{', '.join(source.suites)}"
-            )
+        _print_datasets(catalogue())
+    elif kind == "oddbench":
+        from sweeps.data import oddbench
+
+        _print_datasets(oddbench.catalogue())
     elif kind == "methods":
         from sweeps.methods.registry import built_in_methods
 
         for method in built_in_methods().values():
             defaults = " ".join(f"{name}={rule.default}" for name, rule in method.parameters.items())
-            print(f"{method.name:11}{method.description}\n{'':11}  {defaults}")
+            print(f"{method.name:12}{method.description}\n{'':12}  {defaults}")
     else:
-        raise unknown_name("list", kind, ("studies", "datasets", "methods"))
+        raise unknown_name("list", kind, ("studies", "datasets", "oddbench", "methods"))
+
+
+def _print_datasets(sources: dict[str, "Source"]) -> None:
+    width = max(map(len, sources)) + 2
+    print(f"{'name':{width}}{'rows':>8}{'features':>10}{'anomalies':>11}  suites")
+    for name, source in sources.items():
+        counts = (source.rows, source.features, source.anomalies)
+        rows, features, anomalies = counts if source.is_sized else ("?", "?", "?")
+        print(f"{name:{width}}{rows:>8}{features:>10}{anomalies:>11}  {', '.join(source.suites)}")
 
 
 COMMANDS = {"run": run, "reference": reference, "refit": refit, "list": list_names}

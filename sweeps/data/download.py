@@ -10,6 +10,7 @@ import pooch
 
 from mcm.errors import InputError
 from mcm.writing import replacing
+from sweeps.data.content import content_hash
 from sweeps.data.sources import RemoteFile, Source
 
 BUILT_FROM_SKLEARN = ("wine", "wbc")
@@ -33,10 +34,24 @@ def needed_files(source: Source) -> tuple[RemoteFile, ...]:
 
 
 def is_intact(path: Path, file: RemoteFile) -> bool:
-    content = path.read_bytes()
+    return _has_checksum(path.read_bytes(), file) or _has_same_arrays(path, file)
+
+
+def _has_checksum(content: bytes, file: RemoteFile) -> bool:
     if file.sha256:
         return hashlib.sha256(content).hexdigest() == file.sha256
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == file.git_blob_sha1
+
+
+def _has_same_arrays(path: Path, file: RemoteFile) -> bool:
+    if not file.content_hash:
+        return False
+    from sweeps.data.loading import read_arrays  # Slow to import
+
+    try:
+        return content_hash(read_arrays(path)) == file.content_hash
+    except InputError:
+        return False
 
 
 def fetch(file: RemoteFile, folder: Path) -> Path:
@@ -49,14 +64,14 @@ def fetch(file: RemoteFile, folder: Path) -> Path:
             )
         return path
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as scratch:
             _download_with_retries(file, scratch)
     except (OSError, InputError) as error:
         cause = error.__cause__ or error
         reason = str(cause) if isinstance(cause, InputError) else type(cause).__name__
         raise UnavailableError(
-            f"{file.name} is not in {folder} and could not be downloaded ({reason}). "
+            f"{path.name} is not in {path.parent} and could not be downloaded ({reason}). "
             f"Put it in that folder from {file.url}"
         ) from error
     return path

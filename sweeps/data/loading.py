@@ -1,6 +1,7 @@
 """Loads datasets: catalogue files, users' files, and those that are built here."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -25,6 +26,7 @@ _WINE_ANOMALIES = [57, 16, 32, 7, 56, 48, 9, 37, 5, 53]
 _WBC_ANOMALIES = [
     41, 369, 414, 22, 239, 162, 214, 236, 91, 468, 105, 9, 536, 28, 182, 30, 26, 41, 108, 0, 501,
 ]  # fmt: skip
+_UNREADABLE = (LookupError, ValueError, OSError, EOFError, BadZipFile, MatReadError, NotImplementedError)
 
 
 def load_dataset(source: Source, folder: Path) -> Dataset:
@@ -41,7 +43,7 @@ def load_dataset(source: Source, folder: Path) -> Dataset:
         scaled = minmax_scale(features)
         return stacked(scaled[benign == 1], scaled[_WBC_ANOMALIES])
     paths = [folder / file.name for file in source.files]
-    return _nslkdd(paths) if source.name == "nslkdd" else _read_arrays(paths[0])
+    return _nslkdd(paths) if source.name == "nslkdd" else read_arrays(paths[0])
 
 
 def stacked(normals: np.ndarray, anomalies: np.ndarray) -> Dataset:
@@ -51,7 +53,7 @@ def stacked(normals: np.ndarray, anomalies: np.ndarray) -> Dataset:
 
 def read_user_file(path: Path, label: str | None, options: TableOptions) -> Dataset:
     if path.suffix.lower() in sources.ARRAY_SUFFIXES:
-        return _read_arrays(path)
+        return read_arrays(path)
     table = read_table(path, options)
     if label is None:
         raise InputError(f"A sweep needs to know which rows of {path} are anomalies. Give --label COLUMN.")
@@ -60,43 +62,47 @@ def read_user_file(path: Path, label: str | None, options: TableOptions) -> Data
     return Dataset(parsed, labels)
 
 
-def _read_arrays(path: Path) -> Dataset:
+def with_true_size(source: Source, folder: Path) -> Source:
+    """For a dataset whose size the catalogue does not know. Its file must have been fetched."""
+    dataset = load_dataset(source, folder)
+    n_rows, n_features = dataset.features.shape
+    return replace(
+        source,
+        rows=n_rows,
+        features=n_features,
+        anomalies=int(dataset.labels.sum()),
+        train_rows=dataset.n_train,
+        train_anomalies=int(dataset.labels[: dataset.n_train or 0].sum()),
+        is_sized=True,
+    )
+
+
+def read_arrays(path: Path) -> Dataset:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check its name and folder.")
     try:
         with path.open("rb") as file:
             arrays = loadmat(file) if path.suffix.lower() == ".mat" else np.load(file)
             parts = [("X", "y")] if "X" in arrays else [("train", "train_labels"), ("test", "test_labels")]
-            tables, labelings = [arrays[x] for x, _ in parts], [arrays[y].ravel() for _, y in parts]
-            features, labels = (
-                np.concatenate(tables) if len(tables) > 1 else tables[0],
-                np.concatenate(labelings),
-            )
-            features = features if features.dtype == np.float32 else features.astype(float, copy=False)
+            tables = [arrays[name] for name, _ in parts]
+            labelings = [arrays[name].ravel() for _, name in parts]
+            features = np.concatenate(tables) if len(tables) > 1 else tables[0]
+            if features.dtype != np.float32:
+                features = features.astype(float, copy=False)
+            labels = np.concatenate(labelings)
             names = _feature_names(arrays)
-    except (
-        KeyError,
-        IndexError,
-        ValueError,
-        OSError,
-        EOFError,
-        BadZipFile,
-        MatReadError,
-        NotImplementedError,
-    ) as error:
+    except _UNREADABLE as error:
         raise InputError(
             f"{path} holds neither numeric arrays X and y, nor train, train_labels, test and test_labels. "
             "Save it again with one of these sets."
         ) from error
-    if (
-        features.ndim != 2
-        or [*map(len, tables)] != [*map(len, labelings)]
-        or not np.isin(labels, (0, 1)).all()
-    ):
+    sizes_agree = features.ndim == 2 and list(map(len, tables)) == list(map(len, labelings))
+    if not (sizes_agree and np.isin(labels, (0, 1)).all()):
         raise InputError(f"In {path}, X must be rows × features, and y a 0 or a 1 (anomaly) for each row.")
     if not np.isfinite(features).all():
         raise InputError(f"X in {path} has missing or infinite values. Fill them, or give the table as CSV.")
-    return Dataset(features, labels.astype(np.int8), len(tables[0]) if len(tables) > 1 else None, names)
+    n_train = len(tables[0]) if len(tables) > 1 else None
+    return Dataset(features, labels.astype(np.int8), n_train, names)
 
 
 def _feature_names(arrays: Any) -> tuple[str, ...]:

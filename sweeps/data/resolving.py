@@ -1,15 +1,13 @@
 """Resolves dataset names, suites and files to their descriptions."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from mcm.errors import InputError, unknown_name
 from mcm.tables.options import TABLE_SUFFIXES, TableOptions
+from sweeps.data import oddbench
+from sweeps.data.content import content_hash
 from sweeps.data.sources import (
     ARRAY_SUFFIXES,
     GAUSSIAN_ANOMALIES,
@@ -18,7 +16,6 @@ from sweeps.data.sources import (
     RANDOM_ANOMALIES,
     RANDOM_NORMALS,
     SUITES,
-    Dataset,
     Source,
     catalogue,
 )
@@ -30,21 +27,27 @@ def resolve_datasets(names: Iterable[str], label: str | None, options: TableOpti
     """Names, suites, files and folders, in order."""
     found = []
     for name in names:
-        if name.lower() in SUITES:
-            found += [source for source in catalogue().values() if name.lower() in source.suites]
-        elif not is_built_in(name) and Path(name).is_dir():
+        if not is_built_in(name) and Path(name).is_dir():
             found += [_resolve(str(path), label, options) for path in _dataset_files(Path(name))]
+        elif sources := _named(name):
+            found += sources
         else:
             found.append(_resolve(name, label, options))
     return found
 
 
 def names_in(name: str) -> set[str]:
-    """The catalogue's datasets that a suite or a name stands for."""
-    return {s.name for s in catalogue().values() if name.lower() in (s.name.lower(), *s.suites)}
+    """The known datasets that a suite or a name stands for."""
+    return {source.name for source in _named(name)}
+
+
+def _named(name: str) -> list[Source]:
+    found = [source for source in catalogue().values() if name.lower() in (source.name, *source.suites)]
+    return found or oddbench.named(name)
 
 
 def is_built_in(name: str) -> bool:
+    """Whether the name wins over a folder of that name. OddBench's do not, as people keep copies of it."""
     return name.lower() in (*SUITES, *catalogue(), GAUSSIAN_CASE) or bool(_RANDOM.fullmatch(name))
 
 
@@ -67,8 +70,6 @@ def is_file_name(name: str) -> bool:
 
 
 def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
-    if name.lower() in catalogue():
-        return catalogue()[name.lower()]
     if name == GAUSSIAN_CASE:
         return Source(name, "generated", name, GAUSSIAN_NORMALS + GAUSSIAN_ANOMALIES, 4, GAUSSIAN_ANOMALIES)
     if width := _RANDOM.fullmatch(name):
@@ -76,7 +77,7 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
             name, "generated", name, RANDOM_NORMALS + RANDOM_ANOMALIES, int(width[1]), RANDOM_ANOMALIES
         )
     if not is_file_name(name):
-        raise unknown_name("dataset", name, [*SUITES, *catalogue()])
+        raise unknown_name("dataset", name, [*SUITES, *catalogue(), *oddbench.SUITES, *oddbench.catalogue()])
 
     from sweeps.data.loading import read_user_file  # Slow to import, and rarely needed
 
@@ -93,7 +94,7 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
     return Source(
         own_name,
         "file",
-        _content_hash(dataset),
+        content_hash(dataset),
         n_rows,
         n_features,
         n_anomalies,
@@ -102,19 +103,3 @@ def _resolve(name: str, label: str | None, options: TableOptions) -> Source:
         train_rows=dataset.n_train,
         train_anomalies=int(dataset.labels[: dataset.n_train or 0].sum()),
     )
-
-
-def _content_hash(dataset: Dataset) -> str:
-    """Of the parsed values, so that saving the same table another way keeps its stored fits."""
-    digest = hashlib.sha256(dataset.labels.astype(np.int8).tobytes())
-    if isinstance(dataset.features, pd.DataFrame):
-        from mcm.tables.fingerprint import fingerprint  # Slow to import
-
-        for piece in fingerprint(dataset.features, is_normal=dataset.labels == 0):
-            digest.update(piece)
-    else:
-        for column in dataset.features.T:
-            digest.update(column.astype(float).tobytes())
-    if dataset.n_train is not None:
-        digest.update(f"train {dataset.n_train}".encode())
-    return digest.hexdigest()[:40]

@@ -30,6 +30,7 @@ class RemoteFile:
     url: str
     sha256: str
     git_blob_sha1: str
+    content_hash: str = ""  # Of its arrays, where a copy that was saved again is as good
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Source:
     path: str | None = None  # Of a user's file
     train_rows: int | None = None  # If it comes with a split of its own
     train_anomalies: int = 0
+    is_sized: bool = True  # If not, its counts are stand-ins until its file has been read.
 
     @property
     def is_table(self) -> bool:

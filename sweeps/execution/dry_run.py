@@ -145,6 +145,8 @@ def _notes(ready: Preparation, fits: list[Fit], forecast: _Forecast) -> list[str
     if not forecast.knows_all(fits):
         notes.append("A method of your own has a time only on datasets where this store holds a fit of it.")
     datasets = dict.fromkeys(fit.split.dataset for fit in fits)
+    if unsized := [name for name in datasets if not ready.sources[name].is_sized]:
+        notes.append(f"The sizes of {some(unsized)} are guesses until a run has fetched them.")
     needed = [file.name for name in datasets for file in needed_files(ready.sources[name])]
     if absent := [name for name in needed if not (ready.folder / name).is_file()]:
         notes.append(f"To be downloaded into {ready.folder}: {some(absent)}.")

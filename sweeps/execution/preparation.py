@@ -87,6 +87,14 @@ class Preparation(ExitStack):
         self._without_scores -= keys
         self._skipped -= keys
 
+    def take_sizes(self, names: list[str]) -> None:
+        """From the files of these datasets, whose sizes the catalogue does not know."""
+        from sweeps.data.loading import with_true_size  # Slow to import
+
+        sized = {name: with_true_size(self.sources[name], self.folder) for name in names}
+        self.sources |= sized
+        self.designs = [design.with_sources(sized) for design in self.designs]
+
     def connect(self) -> None:
         if not self._connected:
             self.enter_context(ray_connection(self.request.address, self.request.workers))

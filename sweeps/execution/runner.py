@@ -24,6 +24,7 @@ from sweeps.store.store import new_id
 from sweeps.store.writer import Writer
 
 _RECORD_SECONDS = 5  # Between rewrites of a run's record as its plan grows
+_MOST_FILES_NAMED = 20
 
 
 @dataclass
@@ -36,11 +37,12 @@ class Summary:
 def run_request(ready: Preparation, console: Console) -> Summary:
     with _sigterm_as_ctrl_c(), ready:
         store, contents = ready.store, ready.contents
+        _size_datasets(ready, console)
         hardware = ready.hardware()
         planner = ready.planner(hardware)
         unsplit = [fit for fit in planner.plan.fits.values() if fit.split.key in contents.lost_splits]
         needing_data = ready.pending(planner.plan) + planner.plan.waiting() + unsplit
-        missing = _fetch_datasets(ready, needing_data, console)
+        missing = _fetch_datasets(ready, _datasets_of(needing_data), console)
         if missing:
             ready.designs = [design.without(missing) for design in ready.designs]
             planner = ready.planner(hardware)
@@ -71,7 +73,7 @@ def _complete(
             break
         # The searches have now chosen the ensembles' members. A shipped one has yet to get its scores.
         planner = ready.planner(hardware)
-        _fetch_datasets(ready, ready.pending(planner.plan), console)
+        _fetch_datasets(ready, _datasets_of(ready.pending(planner.plan)), console)
         record.studies = planner.plan.studies
         ready.store.write_run(record)
     ready.store.add(ready.take_unsaved(planner.plan))
@@ -143,17 +145,32 @@ def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
         ready.store.add(Delivery(splits=[split_rows(make_split(_load(ready, spec.dataset), spec))]))
 
 
-def _fetch_datasets(ready: Preparation, fits: list[Fit], console: Console) -> set[str]:
-    """Get every file that these fits need. Returns the datasets to go without."""
+def _size_datasets(ready: Preparation, console: Console) -> None:
+    """A key may depend on a dataset's size, so those of unknown size are fetched before planning."""
+    unsized = [name for name, source in ready.sources.items() if not source.is_sized]
+    if unsized:
+        missing = _fetch_datasets(ready, unsized, console)
+        ready.designs = [design.without(missing) for design in ready.designs]
+        ready.take_sizes([name for name in unsized if name not in missing])
+
+
+def _datasets_of(fits: list[Fit]) -> list[str]:
+    return list(dict.fromkeys(fit.split.dataset for fit in fits))
+
+
+def _fetch_datasets(ready: Preparation, names: list[str], console: Console) -> set[str]:
+    """Get every file of these datasets. Returns those to go without."""
     problems: dict[str, list[str]] = {}
-    for name in dict.fromkeys(fit.split.dataset for fit in fits):
+    for position, name in enumerate(names, 1):
         for file in needed_files(ready.sources[name]):
             try:
-                with console.status(f"Fetching {file.name}"):
+                with console.status(f"Fetching {file.name} ({position} of {len(names)})"):
                     fetch(file, ready.folder)
             except UnavailableError as error:
                 problems.setdefault(name, []).append(str(error))
     lines = [line for found in problems.values() for line in found]
+    if len(lines) > _MOST_FILES_NAMED:
+        lines[_MOST_FILES_NAMED:] = [f"{len(lines) - _MOST_FILES_NAMED} more files could not be had."]
     others = len(problems) < len(ready.sources)
     if problems and not (ready.request.skip_missing and others):
         way_out = " (or add --skip-missing to run the other datasets)" if others else ""

@@ -82,10 +82,18 @@ class Design:
             "reading": self.reading,
         }
 
+    def with_sources(self, sources: dict[str, Source]) -> "Design":
+        """With these descriptions in place of those of the same names."""
+        arms = [
+            replace(arm, sources=[sources.get(source.name, source) for source in arm.sources])
+            for arm in self.arms
+        ]
+        return replace(self, arms=arms)
+
     def without(self, datasets: set[str]) -> "Design":
         arms = [
             replace(arm, sources=[source for source in arm.sources if source.name not in datasets])
             for arm in self.arms
         ]
-        missing = tuple(name for name in self.sources if name in datasets)
+        missing = (*self.missing_datasets, *(name for name in self.sources if name in datasets))
         return replace(self, arms=arms, missing_datasets=missing)

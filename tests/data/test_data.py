@@ -22,7 +22,7 @@ from mcm.tables.options import TableOptions
 from mcm.tables.parsing import infer_kinds, parse_table
 from sweeps import fits
 from sweeps.data.download import fetch
-from sweeps.data.loading import _read_arrays, load_dataset
+from sweeps.data.loading import load_dataset, read_arrays
 from sweeps.data.resolving import resolve_datasets
 from sweeps.data.sources import Dataset, RemoteFile, catalogue
 from sweeps.data.splits import make_split
@@ -138,7 +138,7 @@ def test_scalers_invert_also_outside_the_training_range_and_on_constant_columns(
 def test_built_datasets_equal_the_authors_files(shared_data, name):
     ours, theirs = (
         load_dataset(catalogue()[name], Path()),
-        _read_arrays(shared_data / catalogue()[name].files[0].name),
+        read_arrays(shared_data / catalogue()[name].files[0].name),
     )
     np.testing.assert_allclose(ours.features, theirs.features, atol=1e-12)
     np.testing.assert_array_equal(ours.labels, theirs.labels)

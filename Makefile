@@ -3,13 +3,16 @@ BIN := .venv/bin
 # Where a wrapper that confines a command to loopback lies beside the checkout, Ray starts inside it.
 SANDBOX ?= $(wildcard ../shared/bin/loopback-only)
 
-.PHONY: quickstart test lint wheel
+.PHONY: quickstart test test-fast lint wheel
 
 quickstart: .venv/installed
 	$(SANDBOX) $(BIN)/mcm run quickstart
 
 test: .venv/installed-dev
 	$(SANDBOX) $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-fast: .venv/installed-dev
+	$(SANDBOX) $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow and not ray"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

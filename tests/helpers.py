@@ -16,6 +16,11 @@ def run_inline(*studies, **options):
     return sweeps.run(*studies, executor="inline", device="cpu", **options)
 
 
+def train_inline(*studies, **options):
+    """For a test that reads no report."""
+    return run_inline(*studies, no_report=True, **options)
+
+
 def write(name, text):
     Path(name).write_text(text, encoding="utf-8")
     return name

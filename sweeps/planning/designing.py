@@ -1,5 +1,6 @@
 """Applies a request's flags to its studies, and checks everything that can be checked before training."""
 
+import hashlib
 from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
@@ -181,8 +182,17 @@ class _Designer:
             found = replace(found, entry=found.entry.model_copy(update=changes))
             tuning = tunings.own(found, method, listed.overrides, set())
 
-        sources = self._sources(tuple(entry.datasets or study.datasets))
+        if study.max_train_rows and "max_train_rows" not in tuning.space.values:
+            tuning = replace(tuning, fixed={"max_train_rows": study.max_train_rows} | tuning.fixed)
+        sources = _subset(self._sources(tuple(entry.datasets or study.datasets)), entry.most_datasets)
         return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
+
+
+def _subset(sources: list[Source], count: int | None) -> list[Source]:
+    """A random draw that goes by the names alone. So a larger one holds every smaller one."""
+    shuffled = sorted(sources, key=lambda source: hashlib.sha256(source.name.encode()).digest())
+    drawn = {source.name for source in shuffled[:count]}
+    return [source for source in sources if source.name in drawn]
 
 
 def _own_protocols(study: Study, sources: list[Source], *, strict: bool) -> dict[str, str]:

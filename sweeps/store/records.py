@@ -8,6 +8,7 @@ from sweeps.values import untyped_json
 
 # In these, runs of a study may differ and still fill one table.
 _NO_CONDITIONS = ("methods", "datasets", "report", "description", "metrics", "reuse_shipped")
+_NO_SETUP = ("method", "datasets", "most_datasets", "resources")  # Likewise, for one entry
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class StudyRecord:
 
     def setup_of(self, cell: Cell) -> str:
         entry = self.definition.get("methods", {}).get(cell.entry, {})
-        settings = {n: value for n, value in entry.items() if n not in ("method", "datasets", "resources")}
+        settings = {name: value for name, value in entry.items() if name not in _NO_SETUP}
         overrides = {key: self.overrides[key] for key in cell.overrides if "." in key}
         text = untyped_json([cell.method, cell.tuned_by, settings, overrides])
         return hashlib.sha256(text.encode()).hexdigest()[:12]

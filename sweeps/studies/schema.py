@@ -113,6 +113,7 @@ class Entry(Strict):
     start: Literal["defaults", "tuned", "published"] = "defaults"
     higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
+    most_datasets: Annotated[int, Field(ge=1)] | None = None  # A costly method gets a random subset.
     resources: Resources | None = None
     ensemble: Names | None = None  # In place of a method: the labels of the entries to average
     # In place of the study's
@@ -198,6 +199,7 @@ class Study(Strict):
         "auc_pr",
         "auc_roc",
     ]
+    max_train_rows: Annotated[int, Field(ge=2)] | None = None  # For every method, also one that -m adds
     reuse_shipped: bool = False  # Whether the package's fits count as stored, in any folder
     report: Report = Report()
     measure: Literal["latency", "interpretability"] | None = None

@@ -10,6 +10,7 @@ import pytest
 from helpers import write
 from hypothesis import given
 from hypothesis import strategies as st
+from planning_helpers import planner_for, rounds_of
 
 from sweeps.data.sources import catalogue
 from sweeps.execution.ray.cluster import Cluster
@@ -27,21 +28,6 @@ from sweeps.store.upgrade import FormerKeys
 from sweeps.studies.loading import built_in_studies
 from sweeps.studies.request import Request
 from sweeps.studies.schema import Range
-
-
-def planner_for(*studies, device="cpu", results=None, **options):
-    request = Request(list(studies), **{"datasets": ["wine"], "seeds": [0], **options})
-    return Planner(design_studies(request), Hardware(device), {} if results is None else results)
-
-
-def rounds_of(planner, merit=lambda fit: 0.5):
-    """Gives every fit a result, and returns the fits in the rounds in which they were planned."""
-    results, rounds = planner._results, []
-    while new := [fit for key, fit in planner.plan.fits.items() if key not in results]:
-        rounds.append(new)
-        results |= {fit.key: Scorecard("ok", 0.5, merit(fit), merit(fit), merit(fit)) for fit in new}
-        planner.advance()
-    return rounds
 
 
 def columns_of(planner, merit=lambda fit: 0.5):

@@ -13,6 +13,19 @@ _PAIRS = "<pairs>"
 _SEPARATORS = (",", ":")
 
 
+class Quoted(str):
+    """Text that stood in quotes. It is never taken for what it spells, as a bare `no` or `None` may be."""
+
+
+def unquoted(value: Any) -> Any:
+    """With ordinary text in place of `Quoted`."""
+    if isinstance(value, list):
+        return [unquoted(item) for item in value]
+    if isinstance(value, dict):
+        return {unquoted(key): unquoted(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Quoted) else value
+
+
 def to_json(value: Any) -> str:
     """The value with its types, so that 1, 1.0 and true all differ. `from_json` gives it back."""
     return json.dumps(_with_text_keys(value), sort_keys=True, separators=_SEPARATORS)
@@ -75,10 +88,20 @@ def distinct(values: Iterable[Any]) -> list[Any]:
 
 def value_text(value: Any, among: Iterable[Any] = ()) -> str:
     """A value for a reader. It takes its shortest form that tells it from the others that it stands among."""
-    short = _short_text(value)
-    if any(_short_text(other) == short and to_json(other) != to_json(value) for other in among):
-        return to_json(value)
+    short, exact = _short_text(value), _exact_text(value)
+    others = [other for other in among if _exact_text(other) != exact]
+    if not short or any(short in (_short_text(other), _exact_text(other)) for other in others):
+        return exact
     return short
+
+
+def _exact_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_exact_text, value)) + "]"
+    if isinstance(value, dict):
+        pairs = sorted(f"{_exact_text(key)}:{_exact_text(item)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
+    return json.dumps(value)
 
 
 def _short_text(value: Any) -> str:

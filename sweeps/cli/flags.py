@@ -1,5 +1,6 @@
 """Flags that several commands share, and parsing their values."""
 
+import re
 from typing import Annotated, Any
 
 from typer import Option
@@ -18,6 +19,14 @@ DateFormat = Annotated[str | None, Option(help="The format of ambiguous dates, s
 Categorical = Annotated[list[str] | None, Option(metavar="COLUMN", help="Treat this column as categories.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave this column out.")]
 
+_INNERMOST_TUPLE = re.compile(
+    r"""(?P<quoted> "[^"]*" | '[^']*' )
+      | (?P<before> (?: ^ | [,(\[] | :\s ) \s* )  # Where a value starts
+        \( (?P<items> [^()]* , [^()]* | [\d\s]* ) \)  # With a comma, or one size, or empty
+        (?= \s* (?: $ | [,)\]}] ) )""",
+    re.VERBOSE,
+)
+
 
 def parse_seeds(text: str | None) -> list[int]:
     try:
@@ -33,9 +42,24 @@ def parse_overrides(assignments: list[str]) -> dict[str, list[Any]]:
 
     overrides: dict[str, list[Any]] = {}
     for assignment in assignments:
-        key, _, values = assignment.partition("=")
+        key, _, text = assignment.partition("=")
         try:
-            overrides.setdefault(key.strip(), []).extend(parse_yaml(f"[{values}]"))
-        except (TypeError, ValueError):
-            raise InputError(f"Cannot read --set {assignment}. Write it as --set KEY=V1,V2.") from None
+            values = parse_yaml(f"[{_tuples_as_lists(text)}]")
+        except InputError:
+            raise InputError(
+                f"Cannot read --set {assignment:.200}. Write it as --set KEY=V1,V2, "
+                "with a list in [ ], and text that holds a comma in quotes."
+            ) from None
+        overrides.setdefault(key.strip(), []).extend(values)
     return overrides
+
+
+def _tuples_as_lists(text: str) -> str:
+    """`(64,32),(8,)` becomes `[64,32],[8,]`. Text in quotes stays, as does `f(x)`."""
+    while (changed := _INNERMOST_TUPLE.sub(_as_list, text)) != text:
+        text = changed
+    return text
+
+
+def _as_list(match: re.Match[str]) -> str:
+    return match[0] if match["quoted"] else f"{match['before']}[{match['items']}]"

@@ -21,7 +21,8 @@ from sweeps.methods.registry import find_method
 from sweeps.store.records import Cell, StudyRecord
 from sweeps.store.selection import DONE, Selection, results_by_key
 from sweeps.store.store import Contents
-from sweeps.values import Params, from_json
+from sweeps.store.upgrade import FormerKeys
+from sweeps.values import Params, Quoted, from_json, unquoted
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Winner:
     record: StudyRecord
     row: pd.Series  # Its stored fit
     rule: str  # That chose it
-    readings: list[Params]  # Of a fit from a format that lost some types: each way to read its values
+    former_keys: FormerKeys
 
     @property
     def method(self) -> Method:
@@ -43,17 +44,16 @@ class Winner:
 
     def params(self) -> Params:
         """As the detector got them, with users' parts read again."""
-        if len(self.readings) > 1:
-            raise InputError(
-                f"This fit was stored in a format that wrote 1.0 as 1, and {self.record.name} tried both. "
-                "Run that study again."
-            )
-        return {name: self._with_source(value) for name, value in from_json(self.row["params"]).items()}
+        defaults = self.method.defaults(self.row["protocol"])
+        params = self.former_keys.retyped(self.row["key"], from_json(self.row["params"]), defaults)
+        return {name: self._restored(value) for name, value in params.items()}
 
-    def _with_source(self, value: Any) -> Any:
+    def _restored(self, value: Any) -> Any:
         parts = self.record.origins.get("parts", {})
-        if not (isinstance(value, str) and value in parts):
+        if not isinstance(value, str):
             return value
+        if value not in parts:
+            return Quoted(value)
         code = UserCode.read(parts[value]["reference"])
         if code.digest != parts[value]["digest"]:
             raise InputError(
@@ -96,7 +96,7 @@ def find_winner(
         raise InputError(f"No setting of {cell.column} on {cell.dataset} gave a sound fit. Search others.")
     row = contents.fits.set_index("key").loc[key]
     rule = (cell.rule or record.select).partition("@")[0]
-    return Winner(record, row, rule, contents.former_keys.readings(key))
+    return Winner(record, row, rule, contents.former_keys)
 
 
 def _latest_cell(
@@ -148,5 +148,5 @@ def refit(winner: Winner, data_dir: str | None, device: str) -> Any:
     )
     fixed = method.defaults(spec.protocol).keys() - method.parameters.keys()  # A control sets those itself.
     params = {name: method.check(name, value) for name, value in winner.params().items() if name not in fixed}
-    fit = Fit(spec, method.setting(params, spec.protocol, "fp32"))
+    fit = Fit(spec, method.setting(unquoted(params), spec.protocol, "fp32"))
     return method.refit(Task(fit, make_split(dataset, spec)), dataset, device)

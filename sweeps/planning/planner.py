@@ -23,7 +23,7 @@ from sweeps.planning.search import Search
 from sweeps.planning.space import combinations
 from sweeps.store.records import Cell, StudyRecord
 from sweeps.store.selection import Results
-from sweeps.values import Params, value_text
+from sweeps.values import Params, unquoted, value_text
 
 _TUNED_BY: dict[str, Literal["tuning", "published"]] = {"tuned": "tuning", "published": "published"}
 
@@ -186,7 +186,7 @@ class Planner:
         name = (method.name + method.version, split.protocol, repr(chosen))
         if name not in self._settings:
             checked = {parameter: method.check(parameter, value) for parameter, value in chosen.items()}
-            self._settings[name] = method.setting(checked, split.protocol, self._hardware.precision)
+            self._settings[name] = method.setting(unquoted(checked), split.protocol, self._hardware.precision)
         setting = self._settings[name]
         marks, timed_on = method.marks(setting.params, split.protocol, source.features), None
         if measure == "latency":  # A timing is the one result that belongs to its hardware.
@@ -232,12 +232,13 @@ def _blank_cells(design: Design, arm: Arm) -> Iterator[tuple[Cell, Source, Split
     anomaly_types: list[str | None] = [*study.anomaly_types] or [None]
     changed = {*arm.variant, *arm.axes}
     overrides = [key for key in arm.tuning.overrides if key.rpartition(".")[2] not in changed]
+    alone = len(design.arms) == 1
+    columns = {_column_name(arm, axes, alone): axes for axes in combinations(arm.axes)}
     for source, share, anomaly_type in product(arm.sources, shares, anomaly_types):
         protocol = design.protocol_of(source)
         reserve = reserve_for(share or 0.0, study.train_contamination, source, protocol, anomaly_type)
         split = SplitSpec(source.name, source.content_hash, protocol, 0, share or 0.0, reserve, anomaly_type)
-        for axes in combinations(arm.axes):
-            column = _column_name(arm, axes, alone=len(design.arms) == 1)
+        for column, axes in columns.items():
             cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, share, anomaly_type)
             cell = replace(
                 cell,

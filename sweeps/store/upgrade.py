@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mcm.errors import InputError
 from sweeps.fits import TYPE_MARK, Fit
 from sweeps.store.f1 import f1_at_n
 from sweeps.store.records import BUILT_IN_METRICS, DEFAULT_METRICS, Cell, Metric, RunRecord, StudyRecord
@@ -162,6 +163,21 @@ class FormerKeys:
             if readings and all(_same_types(fit, defaults | reading) for reading in readings):
                 return former
         return fit
+
+    def retyped(self, key: str, params: Params, defaults: Params) -> Params:
+        """A fit's stored parameters, in the types that its detector got."""
+        readings = self.readings(key)
+        if not readings:
+            return params
+        if len(readings) > 1:
+            raise InputError(
+                "This fit was stored in a format that wrote 1.0 as 1, and its study tried both. "
+                "Run that study again."
+            )
+        at_default = {
+            name: value for name, value in defaults.items() if params.get(name, _NOT_GIVEN) == value
+        }
+        return params | at_default | readings[0]
 
     def readings(self, key: str) -> list[Params]:
         """Each way in which the values of an old fit of a user's method may have been typed.

@@ -278,6 +278,18 @@ def test_cuda_without_a_gpu_is_refused(refused):
         ("", "holds no study"),
         ("methods: !!set {knn, lof}", "holds a set"),
         ("methods: &a [*a]", "over 200,000"),
+        ("methods: {knn: {params: {layers: (64, 32)}}}", "Write a list in [ ]"),
+        ("methods:\n  knn:\n    params:\n      layers: (64, 32)", "Write a list in [ ]"),
+        ("methods: {knn: {params: {[1, 2]: 3}}}", "as a key"),
+        ("methods: " + "[" * 60 + "]" * 60, "over 50 levels deep"),
+        ("methods: " + "[" * 600, "over 50 levels deep"),
+        ("methods: {both: {ensemble: [knn, lof]}, knn: }", "ensemble both"),
+        (
+            "methods: {mcm: {search: {lr: {values: [1], when: {bias: 7}}, bias: [true]}}}",
+            "never is",
+        ),
+        ("methods: {knn: {search: {n_neighbors: [1, 2]}, budget: 1}}", "ignores the budget"),
+        ("datasets: wine\nselect: transfer\nmethods: {knn: {search: {n_neighbors: [1, 2]}}}", "Add datasets"),
         (
             "\n".join(
                 ["a0: &a0 {x: 1}", *(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(40))]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcm.parameters import TRUTH_WORDS, Parameter, Switch
+from sweeps.values import Quoted
 
 REQUIRED = "<required>"
 CLASS_DEFAULT = "<default>"  # Stands for a default that JSON cannot hold.
@@ -17,7 +18,7 @@ class Argument(Parameter):
     takes_text: bool = False
 
     def check(self, name: str, value: Any) -> Any:
-        if isinstance(value, str) and not self.takes_text:
+        if isinstance(value, str) and not (self.takes_text or isinstance(value, Quoted)):
             return None if value == "None" else TRUTH_WORDS.get(value.lower(), value)
         if type(self.default) is int and isinstance(value, float) and value.is_integer() and value != 1:
             return int(value)  # 1e3 epochs; but to scikit-learn, 1.0 is "all" and 1 is "one".

@@ -94,7 +94,7 @@ def find_winner(
     key = selection.keys(cell)[record.seeds.index(seed)]
     if results[key].status != "ok":
         raise InputError(f"No setting of {cell.column} on {cell.dataset} gave a sound fit. Search others.")
-    row = contents.fits.set_index("key").loc[key]
+    row = contents.fits.set_index("key", drop=False).loc[key]
     rule = (cell.rule or record.select).partition("@")[0]
     return Winner(record, row, rule, contents.former_keys)
 

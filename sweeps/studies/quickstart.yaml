@@ -1,11 +1,10 @@
-description: A small tuning table on two datasets that need no download
+description: How much does choosing on test labels flatter MCM? A short search on two datasets, with no download
 datasets: [wine, wbc]
 seeds: [42]
-protocol: released
+protocol: fair
 methods:
   mcm:
+    params: {epochs: 40}
     search:
-      lr: [0.001, 0.01, 0.05]
+      lr: [0.001, 0.003, 0.01]
       diversity_weight: [5, 20, 50]
-report:
-  published: benchmark

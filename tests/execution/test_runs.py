@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, TINY_FLAGS, free_port, report_table, run_inline, write
+from helpers import TINY, TINY_FLAGS, free_port, report_table, run_inline, train_inline, write
 from sklearn.metrics import average_precision_score
 
 import sweeps
@@ -19,7 +19,7 @@ from sweeps.data.sources import catalogue
 from sweeps.execution import worker
 from sweeps.methods.mcm import latency, masked
 
-QUICK = f"run quickstart --executor inline {TINY_FLAGS}"
+QUICK = f"run quickstart --protocol released --executor inline {TINY_FLAGS}"
 
 
 def test_a_run_prints_its_table_and_a_second_one_trains_nothing(mcm):
@@ -38,6 +38,17 @@ def test_a_run_prints_its_table_and_a_second_one_trains_nothing(mcm):
     assert mcm("status results").status == 0
 
 
+@pytest.mark.slow
+def test_in_the_quickstart_every_fit_learns_and_test_labels_flatter(mcm):
+    status, out, _ = mcm("run quickstart -d wine --executor inline --no-report")
+    fits = sweeps.load("results")
+    assert (status, len(fits)) == (0, 9)
+    assert all(losses[-1] < 0.6 * losses[0] for losses in fits["losses"])
+    leak = fits["auc_pr"].max() - fits.loc[fits["probe_auc"].idxmax(), "auc_pr"]
+    assert leak > 0.05
+    assert f"{leak:.4f}" in out
+
+
 def test_no_report_prints_the_table_and_leaves_the_files_for_later(mcm):
     status, out, _ = mcm("run benchmark -d wine -m lof --seeds 0 --executor inline --no-report")
     assert (status, Path("results/report").exists()) == (0, False)
@@ -48,7 +59,7 @@ def test_no_report_prints_the_table_and_leaves_the_files_for_later(mcm):
 
 
 def test_dry_run_counts_stages_and_writes_nothing(mcm):
-    line = f"run ablation -d wine --seeds 0 --executor inline {TINY_FLAGS}"
+    line = f"run ablation -d wine --seeds 0 --executor inline --no-report {TINY_FLAGS}"
     out = mcm(f"{line} --dry-run").out
     assert re.search(r"tuning +36 +0 +36 +[\d.]+ s", out)
     assert re.search(r"ablation +4 +0 +4", out)
@@ -57,6 +68,7 @@ def test_dry_run_counts_stages_and_writes_nothing(mcm):
     assert re.search(r"All +40 +40 +0", mcm(f"{line} --dry-run").out)
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     monkeypatch.setattr(latency, "free_bytes", lambda device: 2**26)
@@ -88,15 +100,15 @@ def test_scores_along_the_way_equal_a_shorter_run():
         "seeds": 0,
         "set": TINY | {"lr": 0.01, "diversity_weight": 5, "epochs": 50},
     }
-    along = run_inline("epochs", **options).query("epochs == 50")
-    alone = run_inline("tuning", out="alone", **options)
+    along = train_inline("epochs", **options).query("epochs == 50")
+    alone = train_inline("tuning", out="alone", **options)
     key = alone["key"].item()
     assert along["key"].item() == key
     pd.testing.assert_frame_equal(sweeps.load_scores("results", key), sweeps.load_scores("alone", key))
 
 
 def test_stored_scores_give_the_stored_metrics():
-    fit = run_inline("benchmark", datasets="wbc", methods="lof", seeds=1, protocol="fair").iloc[0]
+    fit = train_inline("benchmark", datasets="wbc", methods="lof", seeds=1, protocol="fair").iloc[0]
     scores = sweeps.load_scores("results", fit["key"])
     assert set(scores["role"]) == {"test", "held-out", "probe", "validation"}
     for roles, column in ((["test"], "auc_pr"), (["held-out", "validation"], "validation_auc_pr")):
@@ -104,6 +116,7 @@ def test_stored_scores_give_the_stored_metrics():
         assert average_precision_score(rows["label"], rows["score"]) == pytest.approx(fit[column])
 
 
+@pytest.mark.slow
 def test_shuffling_test_labels_changes_nothing_that_label_free_or_automcm_chooses(monkeypatch):
     study = write("s.yaml", """
 datasets: [wbc]
@@ -150,11 +163,11 @@ def test_a_pack_out_of_memory_is_split_and_a_raising_fit_fails_alone_and_is_retr
 
     with monkeypatch.context() as patch:
         patch.setattr(masked, "Trainer", fussy)
-        status, out, _ = mcm(f"{QUICK} -d wine")
+        status, out, _ = mcm(f"{QUICK} -d wine --no-report")
     assert (status, mcm("status results").status) == (1, 1)
     assert "RuntimeError: bad luck" in out
     assert sweeps.load("results")["status"].value_counts().to_dict() == {"ok": 8, "failed": 1}
-    status, out, _ = mcm(f"{QUICK} -d wine")
+    status, out, _ = mcm(f"{QUICK} -d wine --no-report")
     assert status == 0
     assert "Trained 1 fits" in out
     assert sweeps.load("results")["status"].tolist() == ["ok"] * 9
@@ -165,7 +178,7 @@ def test_diverged_fits_count_as_done(mcm):
         "nan.py",
         "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0] * float('nan')",
     )
-    line = "run benchmark -d wine --seeds 0 -m nan.py:D --executor inline"
+    line = "run benchmark -d wine --seeds 0 -m nan.py:D --executor inline --no-report"
     assert mcm(line).status == 0
     assert sweeps.load("results")["status"].item() == "diverged"
     assert "Trained 0 fits" in mcm(line).out
@@ -191,7 +204,7 @@ methods:
   pyod.models.hbos.HBOS: {search: {n_bins: [5, 10]}}
   forest: {method: sklearn.ensemble.IsolationForest, params: {n_estimators: 20}}
 """)  # fmt: skip
-    fits = run_inline(study)
+    fits = train_inline(study)
     assert sorted(json.loads(params).get("n_bins", 0) for params in fits["params"]) == [0, 5, 10]
     assert (fits["auc_roc"] > 0.85).all()
 
@@ -332,4 +345,4 @@ def test_different_files_of_one_name_are_refused(refused):
 
 def test_a_subclass_of_a_scikit_learn_detector_keeps_the_right_sign():
     write("f.py", "from sklearn.ensemble import IsolationForest\nclass F(IsolationForest): pass")
-    assert run_inline("benchmark", datasets="wbc", methods="f.py:F", seeds=0)["auc_roc"].item() > 0.9
+    assert train_inline("benchmark", datasets="wbc", methods="f.py:F", seeds=0)["auc_roc"].item() > 0.9

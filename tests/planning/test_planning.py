@@ -45,7 +45,8 @@ def key_of(method="mcm", protocol="released", precision="fp32", seed=42, **param
 
 def test_keys_are_pinned():
     """Stored results hang on these. If this fails, users' fits would all be trained again."""
-    assert [key_of(), key_of("lof", "fair"), next(iter(planner_for("quickstart").plan.fits))] == [
+    planned = planner_for("tuning", overrides={"lr": [0.001], "diversity_weight": [5]}).plan.fits
+    assert [key_of(), key_of("lof", "fair"), *planned] == [
         "a658154adceef7186da04b17e8abfeb6",
         "ceacb9c7018e73cc9889d1bf171dda4c",
         "ca34051b365ec97328ad3fc4a915afc8",

@@ -192,7 +192,7 @@ def test_a_table_saved_another_way_keeps_its_stored_fits(mcm):
     table = orders(60).assign(fraud=[0] * 52 + [1] * 8)
     table.to_csv("mine.csv", index=False)
     table.rename(columns=str.upper).to_csv("mine.tsv", index=False, sep="\t", decimal=",")
-    line = "run benchmark -m lof --seeds 0 --label fraud --executor inline -d"
+    line = "run benchmark -m lof --seeds 0 --label fraud --executor inline --no-report -d"
     assert "Trained 1 fits" in mcm(line, "mine.csv").out
     assert "Trained 0 fits" in mcm(line, "mine.tsv").out
     assert pd.read_parquet("results/fits")["dataset"].tolist() == ["mine"]

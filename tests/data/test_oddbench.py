@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run_inline
+from helpers import train_inline
 
 import sweeps
 from mcm import InputError
@@ -68,6 +68,6 @@ def test_a_set_of_unknown_size_is_measured_before_it_is_planned(mcm, monkeypatch
     monkeypatch.setitem(oddbench.catalogue(), source.name, replace(source, files=(file,)))
 
     assert "are guesses" in mcm("run benchmark -m lof -d AdRequestFraud --protocol given --dry-run").out
-    fit = run_inline("benchmark", methods="lof", datasets=source.name, seeds=0, protocol="given").iloc[0]
+    fit = train_inline("benchmark", methods="lof", datasets=source.name, seeds=0, protocol="given").iloc[0]
     assert len(sweeps.load_scores("results", fit["key"]).query("role == 'test'")) == 40
     assert '"rows": 70, "features": 5, "anomalies": 4' in next(Path("results/runs").iterdir()).read_text()

@@ -8,13 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from helpers import FIXTURES, free_port, report_table, run_inline, wait_until
+from helpers import FIXTURES, free_port, report_table, train_inline, wait_until
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import sweeps
 
 RUN = "run benchmark -m lof -m ecod -d wine --seeds 0 --executor inline"
+QUIET = f"{RUN} --no-report"
 # What wrote tests/fixtures/store-1 and store-2. Never regenerate them: add the next format's beside them.
 FIXTURE_RUN = (
     "run quickstart interpretability -d wine --seeds 0 --protocol fair --executor inline --set epochs=2 "
@@ -54,8 +55,8 @@ def test_a_newer_format_is_refused(refused, folder):
 
 
 def test_stores_copied_together_and_moved_give_one_row_per_key(mcm):
-    first = run_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1], out="a")
-    run_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1, 2], out="b")
+    first = train_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1], out="a")
+    train_inline("benchmark", methods="lof", datasets="wine", seeds=[0, 1, 2], out="b")
     shutil.copytree("b", "a", dirs_exist_ok=True)
     Path("a").rename("moved")
     assert len(pd.read_parquet("moved/fits")) == 5
@@ -66,6 +67,7 @@ def test_stores_copied_together_and_moved_give_one_row_per_key(mcm):
     assert mcm("report moved").status == 0
 
 
+@pytest.mark.slow
 def test_two_runs_at_once(start_mcm):
     for process in [start_mcm(RUN), start_mcm(RUN)]:
         assert process.wait(240) == 0, process.stdout.read()
@@ -77,8 +79,8 @@ def test_two_runs_at_once(start_mcm):
 @pytest.mark.parametrize(("folder", "n_lost"), [("fits", 2), ("scores", 2), ("splits", 0)])
 def test_a_truncated_or_deleted_file_is_named_and_restored(mcm, folder, n_lost, deleted):
     for method in ("lof", "ecod"):  # Two parts each
-        mcm(f"run benchmark -m {method} -d wine --seeds 0,1 --executor inline")
-    line = RUN.replace("--seeds 0", "--seeds 0,1")
+        mcm(f"run benchmark -m {method} -d wine --seeds 0,1 --executor inline --no-report")
+    line = QUIET.replace("--seeds 0", "--seeds 0,1")
     mcm(line)
     before = {key: sweeps.load_scores("results", key) for key in sweeps.load("results")["key"]}
     part = min(Path("results", folder).iterdir())
@@ -100,7 +102,7 @@ def test_a_truncated_or_deleted_file_is_named_and_restored(mcm, folder, n_lost, 
 
 def test_a_deleted_folder_gets_one_warning(mcm):
     for method in ("lof", "ecod", "norm"):
-        mcm(f"run benchmark -m {method} -d wine --seeds 0 --executor inline")
+        mcm(f"run benchmark -m {method} -d wine --seeds 0 --executor inline --no-report")
     n_parts = len(list(Path("results/scores").iterdir()))
     shutil.rmtree("results/scores")
     with pytest.warns(UserWarning, match=f"and so are {n_parts - 1} more files there") as caught:
@@ -138,6 +140,7 @@ FOREIGN_NAMES = st.builds(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=4, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sets(FOREIGN_NAMES, min_size=12, max_size=25), st.sampled_from([b"", b"{}", b"PAR1 mine PAR1"]))
 def test_no_command_removes_or_alters_a_file_that_it_did_not_write(mcm, names, content):
@@ -162,7 +165,7 @@ def test_a_file_in_the_place_of_a_folder_is_refused_before_training(refused):
 
 
 def test_a_full_disk_gets_a_clear_error_and_damages_nothing(mcm, refused, monkeypatch):
-    mcm(RUN)
+    mcm(QUIET)
     before = sweeps.load("results")
     write_bytes = Path.write_bytes
 
@@ -174,12 +177,12 @@ def test_a_full_disk_gets_a_clear_error_and_damages_nothing(mcm, refused, monkey
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", fill_up)
-        status, _, err = mcm(f"{RUN} -m knn")
+        status, _, err = mcm(f"{QUIET} -m knn")
     assert status == 2
     assert "No space left" in err
     pd.testing.assert_frame_equal(sweeps.load("results"), before)
     assert not list(Path("results").rglob("*.tmp"))
-    assert "Trained 1 fits" in mcm(f"{RUN} -m knn").out
+    assert "Trained 1 fits" in mcm(f"{QUIET} -m knn").out
 
 
 def test_the_report_shows_all_runs_or_the_one_asked_for(mcm, refused):
@@ -214,6 +217,7 @@ def bucket(monkeypatch):
             server.kill()
 
 
+@pytest.mark.slow
 def test_run_status_and_report_on_s3(mcm, refused, bucket):
     assert mcm(f"{RUN} --out s3://lab/one").status == 0
     assert "Trained 0 fits" in mcm(f"{RUN} --out s3://lab/one").out

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-SUITES = ("paper", "adbench")
+SUITES = ("paper", "adbench", "classic-32")
 ARRAY_SUFFIXES = (".npz", ".mat")
 GAUSSIAN_CASE = "gaussian-4d"
 GAUSSIAN_NORMALS, GAUSSIAN_ANOMALIES = 2_000, 100

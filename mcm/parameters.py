@@ -1,11 +1,13 @@
 """Declared hyperparameters: a default, the valid values, and one canonical spelling of each."""
 
+import inspect
 import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 from mcm.errors import InputError, unknown_name
+from mcm.user_code import UserCode, is_reference
 
 TRUTH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -37,15 +39,19 @@ class Number(Parameter):
         return isinstance(self.default, int)
 
     def check(self, name: str, value: Any) -> int | float:
-        if isinstance(value, Real) and not isinstance(value, bool):
-            number = float(value)
-            inside = self.low <= number <= self.high and not (self.above_low and number == self.low)
-            if inside and math.isfinite(number) and (number.is_integer() or not self.whole):
-                return int(number) if self.whole else number
+        if isinstance(value, Real) and not isinstance(value, bool) and self._allows(float(value)):
+            return int(float(value)) if self.whole else float(value)
         kind = "a whole number" if self.whole else "a number"
         lower = f"above {self.low:g}" if self.above_low else f"of at least {self.low:g}"
         upper = f" and at most {self.high:,.12g}" if math.isfinite(self.high) else ""
         raise InputError(f"{name} is {value!r}, but must be {kind} {lower}{upper}.")
+
+    def _allows(self, number: float) -> bool:
+        if not math.isfinite(number) or (self.whole and not number.is_integer()):
+            return False
+        if self.above_low:
+            return self.low < number <= self.high
+        return self.low <= number <= self.high
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,35 @@ class Choice(Parameter):
 
 
 @dataclass(frozen=True)
+class ChoiceOrCode(Choice):
+    """One of a few names, or a user's `file.py:Name`, which is called with `arguments`."""
+
+    arguments: tuple[str, ...] = ()
+
+    def check(self, name: str, value: Any) -> str:
+        if value in self.options:
+            return str(value)
+        if not is_reference(value):
+            raise unknown_name(name, value, [*self.options, "file.py:Name"])
+        code = UserCode.read(value)
+        signature = inspect.signature(code.load())
+        try:
+            signature.bind(*self.arguments)
+        except TypeError as error:
+            raise InputError(
+                f"As the {name}, {code} is called as {code.name}({', '.join(self.arguments)}), but it "
+                f"takes ({', '.join(signature.parameters)}). Change its arguments."
+            ) from error
+        return code
+
+
+@dataclass(frozen=True)
 class Switch(Parameter):
     """True or false."""
 
     def check(self, name: str, value: Any) -> bool:
-        value = TRUTH_WORDS.get(value.lower(), value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            value = TRUTH_WORDS.get(value.lower(), value)
         if value not in (True, False):
             raise InputError(f"{name} is {value!r}, but must be true or false.")
         return bool(value)

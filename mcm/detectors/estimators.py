@@ -76,6 +76,8 @@ class MCM(Detector):
         weight_decay: float = 1e-5,
         noise: float = 0.0,
         bias: bool = False,
+        extra_loss: str = "none",
+        extra_weight: float = 1.0,
         contamination: float = 0.1,
         calibration: str = "training",
         random_state: int | np.random.RandomState | None = 42,
@@ -99,6 +101,8 @@ class MCM(Detector):
         self.weight_decay = weight_decay
         self.noise = noise
         self.bias = bias
+        self.extra_loss = extra_loss
+        self.extra_weight = extra_weight
         self.contamination = contamination
         self.calibration = calibration
         self.random_state = random_state

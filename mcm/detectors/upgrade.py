@@ -91,9 +91,11 @@ def current_state(state: Json, class_name: str) -> Json:
 
 def _params_of_old_models(class_name: str) -> Json:
     """The values that stand for parameters which an old model does not name."""
-    params = {"calibration": "training"}
+    params: Json = {"calibration": "training"}
     if class_name == "AutoMCM":
         params["members"] = "neighbours"
+    else:
+        params |= {"extra_loss": "none", "extra_weight": 1.0}
     return params
 
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mcm.hardware import on_cpu
-from mcm.model.products import SLOPE, aligned, product
+from mcm.model.products import SLOPE, aligned, product, trained_product
 
 CPU_BLOCK_CELLS = 2**18  # Per layer's activations: 1 MiB in fp32.
 _TILE_ROWS = 64  # CPU products are fastest on a whole number of these.
@@ -26,6 +27,21 @@ def rebuild(inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
     for layer, weight in enumerate(weights):
         inputs = product(inputs, weight.mT, activate=layer not in (_CODE_LAYER, len(weights) - 1))
     return inputs
+
+
+def rebuild_with_gradients(inputs: Tensor, weights: Sequence[Tensor], precision: str) -> Tensor:
+    """As `rebuild`, for a loss that needs the reconstructions themselves. It is slower than `mean_error`."""
+    dtype = _dtype_of(precision)
+    values = inputs.to(dtype)
+    for layer, weight in enumerate(weights):
+        values = trained_product(values, weight.to(dtype).mT, tf32=False)
+        if layer not in (_CODE_LAYER, len(weights) - 1):
+            values = functional.leaky_relu(values, SLOPE)
+    return values.float()
+
+
+def _dtype_of(precision: str) -> torch.dtype:
+    return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
 class _SummedError(torch.autograd.Function):
@@ -46,7 +62,8 @@ class _SummedError(torch.autograd.Function):
         n_blocks = max(1, round(n_members * n_rows * width / CPU_BLOCK_CELLS)) if on_cpu(inputs) else 1
         block_rows = math.ceil(n_rows / n_blocks / _TILE_ROWS) * _TILE_ROWS
 
-        *hidden_layers, output_layer = layers = [weight.to(dtype) for weight in weights]
+        layers = [weight.to(dtype) for weight in weights]
+        hidden_layers, output_layer = layers[:-1], layers[-1]
         # Copied once for all blocks, where a product would otherwise do so in each.
         transposed = [layer.mT.contiguous() if n_blocks > 1 else layer.mT for layer in layers[1:]]
         total = inputs.new_zeros(n_members)
@@ -68,7 +85,8 @@ class _SummedError(torch.autograd.Function):
                 emphasis_gradient[block] = gradient * residual
                 gradient *= emphasis[block]
 
-            gradient, shares = gradient.to(dtype).mT, []
+            gradient = gradient.to(dtype).mT
+            shares = []  # This block's part of each weight's gradient, from the last layer to the first
             for layer in reversed(range(len(hidden_layers))):
                 activation = values.pop()
                 shares.append(product(gradient, activation.mT))
@@ -96,7 +114,8 @@ class _SummedError(torch.autograd.Function):
 
 
 def _folding_pays(code: Tensor, after: Tensor, n_rows: int) -> bool:
-    (latent, n_in), n_out = code.shape[1:], after.shape[1]
+    _, latent, n_in = code.shape
+    n_out = after.shape[1]
     return n_in * n_out <= latent * (n_in + n_out) and n_rows >= 8 * n_in
 
 
@@ -115,13 +134,14 @@ def mean_error(
     """
     weights, n_rows = list(weights), inputs.shape[1]
     code, after = weights[_CODE_LAYER : _CODE_LAYER + 2]
-    if folded := _folding_pays(code, after, n_rows):
+    folded = _folding_pays(code, after, n_rows)
+    if folded:
         # The code is linear, so its two layers are one matrix, and no row's code need be written out.
         weights[_CODE_LAYER : _CODE_LAYER + 2] = [torch.bmm(after, code)]
     if align:
         inputs, targets = aligned(inputs, -2, -1), aligned(targets, -2, -1)
         emphasis = None if emphasis is None else aligned(emphasis, -2, -1)
         weights[0], weights[-1] = aligned(weights[0], -1), aligned(weights[-1], -2)
-    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    dtype = _dtype_of(precision)
     linear_layer = None if folded else _CODE_LAYER
     return _SummedError.apply(inputs, targets, emphasis, dtype, linear_layer, *weights) / n_rows

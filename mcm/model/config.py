@@ -1,10 +1,12 @@
 """What the members of a pack share, and what each has of its own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from mcm.parameters import Choice, Number, Parameter, Switch, count, positive
+from mcm.errors import InputError
+from mcm.parameters import Choice, ChoiceOrCode, Number, Parameter, Switch, count, positive
+from mcm.user_code import UserCode
 
 MASKINGS = ("learned", "none", "matrix", "zero", "transformation", "shuffle", "gumbel")
 LEARNED_MASKINGS = ("learned", "gumbel")
@@ -12,6 +14,7 @@ DIVERSITIES = ("log-sum-exp", "euclidean", "cosine", "dot", "no-log")
 STRUCTURES = ("mcm", "masked-only", "light-decoder")
 SCALINGS = ("none", "standard", "minmax", "quantile")
 PRECISIONS = ("auto", "fp32", "bf16")
+PART_PARAMETERS = ("masking", "diversity", "extra_loss")  # They may name a user's code.
 WIDE_FEATURES = 128  # From here up the mask networks cost so much that bf16 covers them too.
 
 
@@ -32,6 +35,7 @@ class Recipe:
     lr_decay: float = 0.98
     weight_decay: float = 1e-5
     precision: str = "fp32"
+    extra_loss: str = "none"
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Self:
@@ -39,6 +43,49 @@ class Recipe:
         if shared["masking"] == "none":
             shared["n_masks"] = 1
         return cls(**shared)
+
+    @property
+    def user_code(self) -> dict[str, UserCode]:
+        """The parts that are a user's, by parameter."""
+        values = {name: getattr(self, name) for name in PART_PARAMETERS}
+        return {name: value for name, value in values.items() if isinstance(value, UserCode)}
+
+    def to_json(self) -> dict[str, Any]:
+        """For a model file. Of a user's parts it holds the names and a digest, and never the source."""
+        saved = asdict(self)
+        if isinstance(self.masking, UserCode):
+            saved["masking_digest"] = self.masking.digest
+        return saved
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any], masking: str | None = None) -> Self:
+        """The recipe of a saved model, for scoring, which needs a user's masking but none of the losses.
+
+        Only the caller can name that code, as `masking`: a model file never decides what is run.
+        """
+        values = dict(saved)
+        digest, name = values.pop("masking_digest", None), values["masking"]
+        if digest is None:
+            if masking is not None:
+                raise InputError(f"This model has the built-in masking {name!r}. Load it without naming one.")
+            return cls(**values)
+        if masking is None:
+            raise InputError(
+                f"This model needs its masking {name}, and a model file holds no code. If you trust that "
+                f"file, name it: mcm.MCM.load(PATH, masking={name!r})."
+            )
+        code = UserCode.read(masking)
+        if code.digest != digest or code.name != name.rpartition(":")[2]:
+            raise InputError(
+                f"{masking} is not the source of {name} that this model was trained with. "
+                "Name the file as it was then, or fit the model again."
+            )
+        return cls(**values | {"masking": code})
+
+
+def has_learned_masks(masking: str) -> bool:
+    """Whether the masks can be trained, so that a diversity loss has something to act on."""
+    return masking in LEARNED_MASKINGS or isinstance(masking, UserCode)
 
 
 @dataclass(frozen=True)
@@ -50,10 +97,13 @@ class Member:
     diversity_weight: float = 20.0
     noise: float = 0.0
     table: int = 0
+    extra_weight: float = 1.0
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any], seed: int, table: int = 0) -> Self:
-        return cls(seed, params["lr"], params["diversity_weight"], params["noise"], table)
+        return cls(
+            seed, params["lr"], params["diversity_weight"], params["noise"], table, params["extra_weight"]
+        )
 
 
 PARAMETERS: dict[str, Parameter] = {
@@ -62,8 +112,8 @@ PARAMETERS: dict[str, Parameter] = {
     "n_masks": count(Recipe.n_masks, 1_000),
     "epochs": count(Recipe.epochs),
     "batch_size": count(Recipe.batch_size),
-    "masking": Choice(Recipe.masking, options=MASKINGS),
-    "diversity": Choice(Recipe.diversity, options=DIVERSITIES),
+    "masking": ChoiceOrCode(Recipe.masking, options=MASKINGS, arguments=("n_features", "n_masks")),
+    "diversity": ChoiceOrCode(Recipe.diversity, options=DIVERSITIES, arguments=("masks",)),
     "structure": Choice(Recipe.structure, options=STRUCTURES),
     "precision": Choice("auto", options=PRECISIONS),
     "scaling": Choice("standard", options=SCALINGS),
@@ -74,4 +124,8 @@ PARAMETERS: dict[str, Parameter] = {
     "weight_decay": Number(Recipe.weight_decay),
     "noise": Number(Member.noise, extension=True),
     "bias": Switch(Recipe.bias, extension=True),
+    "extra_loss": ChoiceOrCode(
+        Recipe.extra_loss, extension=True, options=("none",), arguments=("rows", "masks", "rebuilt")
+    ),
+    "extra_weight": Number(Member.extra_weight, extension=True),
 }

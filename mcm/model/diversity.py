@@ -1,11 +1,12 @@
 """Losses that push a row's K masks apart.
 
-Each maps masks and logits (P, B, K, D) to one value per row (P, B). To add one, write a function
-and name it in `DIVERSITY_LOSSES` and in `config.DIVERSITIES`.
+Each maps masks and logits (P, B, K, D) to one value per row (P, B). docs/your-network.md says
+how to add one.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -89,10 +90,13 @@ def euclidean(masks: Tensor, logits: Tensor, temperature: float) -> Tensor:
     return -_mean_over_pairs(squared.clamp_min(1e-12).sqrt())
 
 
-DIVERSITY_LOSSES: dict[str, Callable[[Tensor, Tensor, float], Tensor]] = {
-    "log-sum-exp": log_sum_exp,
-    "euclidean": euclidean,
-    "cosine": cosine,
-    "dot": dot,
-    "no-log": no_log,
-}
+# Read-only, since results are stored under these names.
+DIVERSITY_LOSSES: Mapping[str, Callable[[Tensor, Tensor, float], Tensor]] = MappingProxyType(
+    {
+        "log-sum-exp": log_sum_exp,
+        "euclidean": euclidean,
+        "cosine": cosine,
+        "dot": dot,
+        "no-log": no_log,
+    }
+)

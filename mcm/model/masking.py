@@ -1,19 +1,25 @@
 """The ways to mask a row.
 
-Axes: P members, K masks, B rows, D features. To add a way, write a subclass of `Masking` and name
-it in `MASKING_CLASSES` and in `config.MASKINGS`.
+Axes: P members, K masks, B rows, D features. docs/your-network.md says how to add a way.
 """
 
+from collections.abc import Mapping
 from functools import partial
+from types import MappingProxyType
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from mcm.errors import InputError
 from mcm.hardware import on_cpu
 from mcm.model.products import aligned, trained_product
+from mcm.model.randomness import seeded
+from mcm.model.stacking import named_tensors
+from mcm.model.user_parts import UserPart
 
 DROP_PROBABILITY = 0.4
+_ROUNDING = 1e-6  # How near a mask in float32 can come to 0 or 1 and still have a sound logit
 
 
 class Views(NamedTuple):
@@ -27,7 +33,7 @@ class Views(NamedTuple):
 class Randomness(NamedTuple):
     """What a training step offers to the maskings that draw afresh. Scoring offers none."""
 
-    uniform: Tensor  # (P, K, B, D)
+    uniform: Tensor  # (P, K, B, D); for a user's masking, as many (P, n) as it uses
     tables: Tensor  # (T, N, D): the pack's training tables
     table_of_member: Tensor  # (P,)
 
@@ -41,7 +47,6 @@ def linear_weight(n_out: int, n_in: int, generator: torch.Generator) -> Tensor:
 class Masking:
     """No mask: a plain autoencoder. Subclasses keep no tensors; the network holds them."""
 
-    trainable = False
     stochastic = False
 
     def __init__(self, arithmetic: str = "fp32") -> None:
@@ -55,6 +60,10 @@ class Masking:
         """Mask rows (P, 1, B, D), given the members' tensors stacked on a leading axis."""
         (masks,) = tensors
         return Views(masks * rows, masks)
+
+    def trained(self, tensors: list[Tensor]) -> list[Tensor]:
+        """Those of its tensors that training changes by their gradients."""
+        return []
 
 
 class Matrix(Masking):
@@ -98,7 +107,8 @@ class Transformation(Masking):
 
 
 class Learned(Masking):
-    trainable = True
+    def trained(self, tensors: list[Tensor]) -> list[Tensor]:
+        return tensors
 
     def draw(self, n_masks: int, table: Tensor, generator: torch.Generator) -> list[Tensor]:
         n_features = table.shape[1]
@@ -117,9 +127,11 @@ class Learned(Masking):
         """Three layers (P, K, D, D) and rows (P, B, D) -> (P, K, B, D)."""
         _, n_rows, n_features = rows.shape
         if self.arithmetic == "bf16":
-            rows, *layers = (tensor.bfloat16() for tensor in (rows, *layers))
+            rows = rows.bfloat16()
+            layers = [layer.bfloat16() for layer in layers]
         if self.arithmetic != "fp32" and not on_cpu(rows):
-            rows, *layers = (aligned(tensor, -2, -1) for tensor in (rows, *layers))
+            rows = aligned(rows, -2, -1)
+            layers = [aligned(layer, -2, -1) for layer in layers]
         multiply = partial(trained_product, tf32=self.arithmetic == "tf32")
         first, second, third = layers
         # All K first layers see the same rows, so they are one product.
@@ -145,12 +157,46 @@ class Gumbel(Learned):
         return (logits > 0).float() + (soft - soft.detach())
 
 
-MASKING_CLASSES: dict[str, type[Masking]] = {
-    "learned": Learned,
-    "none": Masking,
-    "matrix": Matrix,
-    "zero": Zero,
-    "transformation": Transformation,
-    "shuffle": Shuffle,
-    "gumbel": Gumbel,
-}
+class UserMasking(Masking):
+    """A user's module, always in fp32. The built-in diversity losses get the logits of its masks."""
+
+    def __init__(self, part: UserPart) -> None:
+        super().__init__()
+        self._part = part
+
+    def draw(self, n_masks: int, table: Tensor, generator: torch.Generator) -> list[Tensor]:
+        with seeded(generator.initial_seed()):
+            module = self._part.template.build()
+            generator.set_state(torch.get_rng_state())  # The autoencoder's weights are the next numbers.
+        return [tensor.detach().contiguous() for tensor in named_tensors(module).values()]
+
+    def trained(self, tensors: list[Tensor]) -> list[Tensor]:
+        return [tensors[position] for position in self._part.verdict.trained]
+
+    def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
+        masks = self._part(tensors, [rows[:, 0]], None if fresh is None else fresh.uniform)
+        if fresh is None:  # A training step may not wait for a value.
+            self._require_shares(masks.detach())
+        return Views(masks * rows, masks, masks.logit(eps=_ROUNDING))
+
+    def _require_shares(self, masks: Tensor) -> None:
+        low, high = float(masks.min()), float(masks.max())
+        if low < -_ROUNDING or high > 1 + _ROUNDING:
+            raise InputError(
+                f"The masking {self._part.code} must give values between 0 and 1, but gave {low:.3g} to "
+                f"{high:.3g}. End it with a sigmoid."
+            )
+
+
+# Read-only, since results are stored under these names.
+MASKING_CLASSES: Mapping[str, type[Masking]] = MappingProxyType(
+    {
+        "learned": Learned,
+        "none": Masking,
+        "matrix": Matrix,
+        "zero": Zero,
+        "transformation": Transformation,
+        "shuffle": Shuffle,
+        "gumbel": Gumbel,
+    }
+)

@@ -3,7 +3,7 @@
 Axes: P members, K masks, B rows, D features.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -17,7 +17,8 @@ from mcm.hardware import on_cpu
 from mcm.model import autoencoder
 from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.model.diversity import DIVERSITY_LOSSES
-from mcm.model.masking import MASKING_CLASSES, Masking, Randomness, Views, linear_weight
+from mcm.model.masking import MASKING_CLASSES, Masking, Randomness, UserMasking, Views, linear_weight
+from mcm.model.user_parts import user_parts
 
 _GPU_SCORING_CELLS = 2**26
 
@@ -30,9 +31,17 @@ class Reconstruction(NamedTuple):
     residuals: Tensor  # Their lengths, averaged over masks, are the scores.
 
 
+class Losses(NamedTuple):
+    """Three tensors of shape (P,), before they are weighted."""
+
+    reconstruction: Tensor
+    diversity: Tensor
+    extra: Tensor
+
+
 def layer_widths(recipe: Recipe, n_features: int) -> list[int]:
     decoder = [] if recipe.structure == "light-decoder" else [recipe.hidden, recipe.hidden]
-    encoder = [n_features + recipe.bias, recipe.hidden, recipe.hidden, recipe.latent]
+    encoder = [n_features + int(recipe.bias), recipe.hidden, recipe.hidden, recipe.latent]
     return [*encoder, *decoder, n_features]
 
 
@@ -44,16 +53,22 @@ def mask_arithmetic(precision: str, n_features: int, on_gpu: bool) -> str:
     return "tf32" if on_gpu and (wide or reduced) else "fp32"
 
 
+def _masking(recipe: Recipe, n_features: int, arithmetic: str = "fp32") -> Masking:
+    if "masking" in recipe.user_code:
+        return UserMasking(user_parts(recipe, n_features)["masking"])
+    return MASKING_CLASSES[recipe.masking](arithmetic)
+
+
 @dataclass
 class Network:
     recipe: Recipe
-    mask_tensors: list[Tensor]  # Each (P, K, ...)
+    mask_tensors: list[Tensor]  # Each (P, ...)
     layers: list[Tensor]  # Each (P, out, in): the encoder's, then the decoder's
 
     @classmethod
     def draw(cls, recipe: Recipe, seeds: Sequence[int], tables: Sequence[Tensor], device: str) -> Self:
         """Untrained members. They are drawn on the CPU, so a seed means the same on any device."""
-        masking = MASKING_CLASSES[recipe.masking]()
+        masking = _masking(recipe, tables[0].shape[1])
         shapes = list(pairwise(layer_widths(recipe, tables[0].shape[1])))
         members = []
         for seed, table in zip(seeds, tables, strict=True):
@@ -77,12 +92,16 @@ class Network:
         return len(self.layers[0])
 
     @property
+    def n_features(self) -> int:
+        return self.layers[-1].shape[1]
+
+    @property
     def masking(self) -> Masking:
-        return MASKING_CLASSES[self.recipe.masking]()
+        return _masking(self.recipe, self.n_features)
 
     @property
     def trainable(self) -> list[Tensor]:
-        return [*self.mask_tensors, *self.layers] if self.masking.trainable else self.layers
+        return [*self.masking.trained(self.mask_tensors), *self.layers]
 
     def member(self, index: int, device: str | None = None) -> "Network":
         """A copy of one member, as a stack of one."""
@@ -94,22 +113,49 @@ class Network:
 
     def with_flat_masks(self) -> "Network":
         """The same encoder and decoder behind masks that are 0.5 everywhere. One stands for all K."""
-        n_features = self.layers[-1].shape[1]
-        flat = self.layers[-1].new_full((len(self), 1, 1, n_features), 0.5)
+        flat = self.layers[-1].new_full((len(self), 1, 1, self.n_features), 0.5)
         return Network(replace(self.recipe, masking="matrix", n_masks=1), [flat], self.layers)
 
     def losses(
-        self, rows: Tensor, noisy: Tensor | None = None, fresh: Randomness | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Reconstruction and diversity losses: (P, B, D) -> (P,), (P,).
+        self,
+        rows: Tensor,
+        noisy: Tensor | None = None,
+        fresh: Randomness | None = None,
+        uniforms: Mapping[str, Tensor] | None = None,
+    ) -> Losses:
+        """The losses on rows (P, B, D).
 
-        The model sees `noisy`, if given, and has to rebuild `rows`.
+        Args:
+            rows: What the model has to rebuild.
+            noisy: What it sees in their place, if given.
+            fresh: A training step's random numbers for the masking.
+            uniforms: Those for a user's losses, by parameter.
         """
+        uniforms = uniforms or {}
         arithmetic = mask_arithmetic(self.recipe.precision, rows.shape[-1], on_gpu=not on_cpu(rows))
         views = self._views(rows if noisy is None else noisy, fresh, arithmetic)
-        shape = views.inputs.shape
-        emphasis = self._emphasis(views)
-        reconstruction = autoencoder.mean_error(
+        parts = user_parts(self.recipe, rows.shape[-1])
+        if "extra_loss" in parts:
+            reconstruction, rebuilt = self._error_and_rebuilt(rows, views)
+            inputs = [rows, views.masks.expand_as(rebuilt), rebuilt]
+            extra = parts["extra_loss"]([], inputs, uniforms.get("extra_loss"))
+        else:
+            reconstruction = self._error(rows, views)
+            extra = torch.zeros_like(reconstruction)
+
+        if views.logits is None or self.recipe.n_masks == 1:
+            diversity = torch.zeros_like(reconstruction)
+        elif "diversity" in parts:
+            diversity = parts["diversity"]([], [views.masks], uniforms.get("diversity"))
+        else:
+            masks, logits = views.masks.transpose(1, 2), views.logits.transpose(1, 2)  # (P, B, K, D)
+            by_row = DIVERSITY_LOSSES[self.recipe.diversity](masks, logits, self.recipe.temperature)
+            diversity = by_row.mean(dim=1)
+        return Losses(reconstruction, diversity, extra)
+
+    def _error(self, rows: Tensor, views: Views) -> Tensor:
+        shape, emphasis = views.inputs.shape, self._emphasis(views)
+        return autoencoder.mean_error(
             self._encoder_inputs(views),
             rows[:, None].expand(shape).flatten(1, 2),
             None if emphasis is None else emphasis.expand(shape).flatten(1, 2),
@@ -117,11 +163,16 @@ class Network:
             precision=self.recipe.precision,
             align=not on_cpu(rows),
         )
-        if views.logits is None or self.recipe.n_masks == 1:
-            return reconstruction, torch.zeros_like(reconstruction)
-        masks, logits = views.masks.transpose(1, 2), views.logits.transpose(1, 2)  # (P, B, K, D)
-        diversity = DIVERSITY_LOSSES[self.recipe.diversity](masks, logits, self.recipe.temperature)
-        return reconstruction, diversity.mean(dim=1)
+
+    def _error_and_rebuilt(self, rows: Tensor, views: Views) -> tuple[Tensor, Tensor]:
+        """(P,) and (P, K, B, D)."""
+        inputs = self._encoder_inputs(views)
+        rebuilt = autoencoder.rebuild_with_gradients(inputs, self.layers, self.recipe.precision)
+        rebuilt = rebuilt.reshape(views.inputs.shape)
+        residuals, emphasis = rebuilt - rows[:, None], self._emphasis(views)
+        if emphasis is not None:
+            residuals = residuals * emphasis
+        return residuals.norm(dim=-1).mean(dim=(1, 2)), rebuilt
 
     @torch.no_grad()
     def reconstruct(self, rows: np.ndarray) -> Reconstruction:
@@ -136,11 +187,10 @@ class Network:
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Row ranges that bound the working memory of scoring."""
-        n_features = self.layers[-1].shape[1]
         cells = 2 * autoencoder.CPU_BLOCK_CELLS if on_cpu(self.layers[0]) else _GPU_SCORING_CELLS
-        per_row = len(self) * self.recipe.n_masks * max(self.recipe.hidden, n_features)
+        per_row = len(self) * self.recipe.n_masks * max(self.recipe.hidden, self.n_features)
         # Wide mask networks need enough rows to repay reading their weights.
-        size = max(cells // per_row, min(n_features, 256))
+        size = max(cells // per_row, min(self.n_features, 256))
         return [slice(start, start + size) for start in range(0, n_rows, size)]
 
     def score(self, rows: np.ndarray) -> np.ndarray:
@@ -151,7 +201,7 @@ class Network:
         return scores.cpu().numpy()
 
     def _views(self, rows: Tensor, fresh: Randomness | None, arithmetic: str = "fp32") -> Views:
-        masking = MASKING_CLASSES[self.recipe.masking](arithmetic)
+        masking = _masking(self.recipe, self.n_features, arithmetic)
         return masking.apply(self.mask_tensors, rows[:, None], fresh)
 
     def _encoder_inputs(self, views: Views) -> Tensor:

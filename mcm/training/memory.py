@@ -1,19 +1,34 @@
 """Estimates of what one member costs, for refusing what cannot fit and for sizing packs."""
 
+from functools import cache
 from itertools import pairwise
 
 from mcm.errors import InputError
 from mcm.model.autoencoder import CPU_BLOCK_CELLS
 from mcm.model.config import LEARNED_MASKINGS, Recipe
 from mcm.model.network import layer_widths
+from mcm.model.user_parts import user_parts
+from mcm.user_code import UserCode
 
 _BYTES_PER_WEIGHT = 4 * 5  # Weight, gradient, Adam's two moments, and a temporary
 GIB = 2**30
 
 
 def mask_weights(recipe: Recipe, n_features: int) -> int:
-    layers = 3 if recipe.masking in LEARNED_MASKINGS else int(recipe.masking == "transformation")
-    return layers * recipe.n_masks * n_features**2
+    if isinstance(recipe.masking, UserCode):
+        return _weights_of_user_masking(recipe.masking, recipe.n_masks, n_features)
+    one_layer = recipe.n_masks * n_features**2
+    if recipe.masking in LEARNED_MASKINGS:
+        return 3 * one_layer
+    return one_layer if recipe.masking == "transformation" else 0
+
+
+@cache
+def _weights_of_user_masking(code: UserCode, n_masks: int, n_features: int) -> int:
+    try:
+        return user_parts(Recipe(n_masks=n_masks, masking=code), n_features)["masking"].template.n_values
+    except Exception:  # Planning goes on. The fit will meet the same error, and store it.
+        return 0
 
 
 def autoencoder_weights(recipe: Recipe, n_features: int) -> int:

@@ -15,13 +15,18 @@ _STRIDE = 40_499
 class NoisePool:
     """Numbers drawn once per member. Each step reads a window that starts somewhere new."""
 
-    def __init__(self, seeds: Sequence[int], window: int, device: str, *, normal: bool) -> None:
+    def __init__(
+        self, seeds: Sequence[int], window: int, device: str, *, normal: bool, stream: int = 0
+    ) -> None:
+        """A step reads up to `window` numbers, normal or else uniform. Pools differ by their `stream`."""
         draw = torch.randn if normal else torch.rand
         # The offset keeps this stream apart from the one that the weights were drawn from.
-        generators = [torch.Generator().manual_seed(seed + 7_919 + normal) for seed in seeds]
+        offset = 7_919 * (stream + 1) + int(normal)
+        generators = [torch.Generator().manual_seed(seed + offset) for seed in seeds]
         pools = [draw(window + _OFFSETS, generator=generator) for generator in generators]
         self._values = torch.stack(pools).to(device)  # (P, window + offsets)
         self._positions = torch.arange(window, device=device)
+        self.size = window
 
     def window(self, step: Tensor, *shape: int) -> Tensor:
         """The numbers of one step: (P, *shape)."""

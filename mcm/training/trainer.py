@@ -1,5 +1,6 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcm.hardware import denormals_flushed
-from mcm.model.config import Member, Recipe
+from mcm.hardware import FallbackWarning, denormals_flushed
+from mcm.model.config import PART_PARAMETERS, Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
+from mcm.model.user_parts import user_parts
 from mcm.training.graphs import GraphedStep, compiled_form, switch
 from mcm.training.memory import flops_per_row
 from mcm.training.noise import NoisePool
@@ -31,9 +33,16 @@ class MemberState:
     epochs_done: int
     history: list[float]
 
+    @property
+    def n_bytes(self) -> int:
+        return sum(t.nbytes for t in [*self.network.mask_tensors, *self.network.layers, *self.moments])
+
 
 class Trainer:
-    """Trains `members` on `tables`, which all have one shape (N, D). Batches come in row order."""
+    """Trains `members` on `tables`, which all have one shape (N, D). Batches come in row order.
+
+    They start from their seeds' weights, or from those of `network`, which is then trained in place.
+    """
 
     def __init__(
         self,
@@ -61,6 +70,7 @@ class Trainer:
         self._tables = stacked.to(device)  # (T, N, D)
         self._table_of_member = torch.tensor(positions, device=device)
         self._diversity_weights = per_member([member.diversity_weight for member in members])
+        self._extra_weights = per_member([member.extra_weight for member in members])
         self._noise_levels = per_member([member.noise for member in members]).view(-1, 1, 1)
         rates = [member.lr for member in members]
         self._optimizer = StackedAdam(self.network.trainable, rates, recipe.weight_decay)
@@ -74,11 +84,36 @@ class Trainer:
             self._uniform = NoisePool(seeds, window, device, normal=False)
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
+        self._part_pools = self._pools_of_user_parts(seeds, device)
         self._flops_per_row = 3 * len(members) * flops_per_row(recipe, n_features)
         self._graphed = None
-        if device == "cuda" and switch("MCM_CUDA_GRAPHS") is not False:
+        is_packed = self._all_parts_are_packed()
+        if is_packed and device == "cuda" and switch("MCM_CUDA_GRAPHS") is not False:
             shape = (replace(recipe, epochs=1), len(members), n_features, self._normal is None)
             self._graphed = GraphedStep(shape)
+
+    def _pools_of_user_parts(self, seeds: Sequence[int], device: str) -> dict[str, NoisePool]:
+        _, n_rows, n_features = self._tables.shape
+        batch_sizes = {len(self._next_rows), n_rows % self.recipe.batch_size} - {0}
+        pools = {}
+        for name, part in user_parts(self.recipe, n_features).items():
+            window = max(part.n_draws(batch_rows) for batch_rows in batch_sizes)
+            pools[name] = NoisePool(
+                seeds, window, device, normal=False, stream=1 + PART_PARAMETERS.index(name)
+            )
+        return pools
+
+    def _all_parts_are_packed(self) -> bool:
+        """Warns of each that is not."""
+        parts = user_parts(self.recipe, self.network.n_features).values()
+        unpacked = [part for part in parts if part.verdict.obstacle is not None]
+        for part in unpacked:
+            warnings.warn(
+                f"{part.code} runs for one member at a time, which is slower: {part.verdict.obstacle}.",
+                FallbackWarning,
+                stacklevel=1,
+            )
+        return not unpacked
 
     @classmethod
     def resume(
@@ -132,9 +167,7 @@ class Trainer:
             if self._graphed is None:
                 self.step(batch_rows)
             else:
-                alike = n_rows // batch_rows if batch_rows == self.recipe.batch_size else 1
-                rows_ahead = (self.recipe.epochs - self.epochs_done) * alike * batch_rows
-                self._graphed(self, batch_rows, rows_ahead * self._flops_per_row)
+                self._graphed(self, batch_rows, self._flops_ahead(batch_rows))
             if not self.history:
                 self.history.append(self._epoch_total / batch_rows)
             yield
@@ -142,6 +175,12 @@ class Trainer:
         self._epoch_total.zero_()
         self._optimizer.rates *= self.recipe.lr_decay
         self.epochs_done += 1
+
+    def _flops_ahead(self, batch_rows: int) -> float:
+        """Of all the steps still to come with that many rows."""
+        is_full = batch_rows == self.recipe.batch_size
+        per_epoch = self._tables.shape[1] // batch_rows if is_full else 1
+        return (self.recipe.epochs - self.epochs_done) * per_epoch * batch_rows * self._flops_per_row
 
     def train_to(self, epoch: int) -> Network:
         """Carry on to the end of that epoch. Stopping on the way changes nothing."""
@@ -155,7 +194,11 @@ class Trainer:
         """Every tensor that a step changes."""
         optimizer = self._optimizer
         counters = [optimizer.steps_taken, self._next_rows]
-        return [*optimizer.weights, *optimizer.moments, *counters, self.losses, self._epoch_total]
+        # A user's masking may update its buffers.
+        weights = (
+            [*self.network.mask_tensors, *self.network.layers] if self._part_pools else optimizer.weights
+        )
+        return [*weights, *optimizer.moments, *counters, self.losses, self._epoch_total]
 
     def step(self, batch_rows: int, compiled: bool = False) -> None:
         """One step on the next rows. A graph must be able to replay it: all in place, and no waiting."""
@@ -172,11 +215,22 @@ class Trainer:
         if self._uniform is not None:
             uniform = self._uniform.window(step, self.recipe.n_masks, batch_rows, n_features)
             fresh = Randomness(uniform, self._tables, self._table_of_member)
+        uniforms = {name: pool.window(step, pool.size) for name, pool in self._part_pools.items()}
+        if "masking" in uniforms:
+            fresh = Randomness(uniforms["masking"], self._tables, self._table_of_member)
 
+        has_user_parts = bool(self._part_pools)
+        if has_user_parts:
+            compiled = False
         losses_of = compiled_form(Network.losses) if compiled else Network.losses
         update = compiled_form(StackedAdam.step) if compiled else StackedAdam.step
-        reconstruction, diversity = losses_of(self.network, rows, noisy, fresh)
+        reconstruction, diversity, extra = losses_of(self.network, rows, noisy, fresh, uniforms)
         losses = reconstruction + self._diversity_weights * diversity
-        update(self._optimizer, torch.autograd.grad(losses.sum(), self._optimizer.weights))
+        if "extra_loss" in uniforms:
+            losses = losses + self._extra_weights * extra
+        gradients = torch.autograd.grad(losses.sum(), self._optimizer.weights, materialize_grads=True)
+        if has_user_parts:  # Adam overwrites the gradients, and those of a user's code may share memory.
+            gradients = tuple(gradient.clone() for gradient in gradients)
+        update(self._optimizer, gradients)
         self.losses.copy_(losses.detach())
         self._epoch_total.add_(reconstruction.detach(), alpha=batch_rows)

@@ -36,7 +36,7 @@ def test_mask_networks_are_as_exact_as_their_documented_arithmetic(n_features, p
     network = Network.draw(recipe, [0, 1], [rows] * 2, device)
     layers = [layer.requires_grad_() for layer in network.mask_tensors]
     # So heavy a diversity loss leaves the autoencoder's rounding no part in the gradients.
-    reconstruction, diversity = network.losses(rows.expand(2, -1, -1).to(device))
+    reconstruction, diversity, _ = network.losses(rows.expand(2, -1, -1).to(device))
     gradients = torch.autograd.grad((reconstruction + 1e6 * diversity).sum(), layers)
 
     wide, reduced = n_features >= WIDE_FEATURES, precision == "bf16"

@@ -45,7 +45,9 @@ def test_reproduces_the_authors_losses_and_scores(device):
     network = Network(recipe, [layer[None].contiguous() for layer in masks], layers)
     train, query = np.array(golden["train"]), np.array(golden["query"])
 
-    reconstruction, diversity = network.losses(torch.tensor(train[None], dtype=torch.float32, device=device))
+    reconstruction, diversity, _ = network.losses(
+        torch.tensor(train[None], dtype=torch.float32, device=device)
+    )
     assert reconstruction.item() == pytest.approx(golden["before"]["reconstruction"], rel=1e-5)
     assert diversity.item() == pytest.approx(golden["before"]["diversity"], rel=1e-5)
     assert network.score(query)[0] == pytest.approx(golden["before"]["scores"], rel=1e-5)
@@ -102,7 +104,9 @@ def test_blocked_autoencoder_has_the_gradients_of_the_plain_formula(
     weights = Network.draw(SMALL, range(n_members), [torch.zeros(1, 5)] * n_members, device).layers
     inputs, targets, emphasis = torch.randn(3, n_members, n_rows, 5, device=device).unbind()
     targets = targets + inputs + 2  # Pure noise would leave gradients that nearly cancel.
-    leaves = [tensor.requires_grad_() for tensor in [inputs, *weights, *[emphasis] * emphasised]]
+    leaves = [tensor.requires_grad_() for tensor in [inputs, *weights]]
+    if emphasised:
+        leaves.append(emphasis.requires_grad_())
 
     values = inputs
     for layer, weight in enumerate(weights):

@@ -5,7 +5,10 @@ from functools import cache
 from mcm.errors import unknown_name
 from sweeps.methods.base import Method
 from sweeps.methods.classical import classical_methods
-from sweeps.methods.custom.method import CustomMethod
+from sweeps.methods.custom.detector import UserDetector
+from sweeps.methods.custom.mcm_subclass import McmSubclass, is_mcm_subclass
+from sweeps.methods.custom.network import UserNetwork, is_network
+from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.deep.dagmm import Dagmm
 from sweeps.methods.deep.drl import Drl
 from sweeps.methods.deep.dte import DteCategorical
@@ -17,6 +20,8 @@ from sweeps.methods.mcm.auto import AutoMaskedCellModelling
 from sweeps.methods.mcm.autoencoder import Autoencoder
 from sweeps.methods.mcm.masked import MaskedCellModelling
 from sweeps.methods.norm import Norm
+
+_PUBLIC_CLASSES = {"mcm.MCM": "mcm", "mcm.AutoMCM": "mcm-auto"}
 
 
 @cache
@@ -35,8 +40,17 @@ def built_in_methods() -> dict[str, Method]:
 
 
 def find_method(reference: str) -> Method:
-    if reference.lower() in built_in_methods():
-        return built_in_methods()[reference.lower()]
-    if ":" in reference or ("." in reference and not reference.endswith(".py")):
-        return CustomMethod(reference)
-    raise unknown_name("method", reference, [*built_in_methods(), "file.py:Class"])
+    """By a built-in name, by `file.py:Class`, or by a class's import path."""
+    name = _PUBLIC_CLASSES.get(reference, reference.lower())
+    if name in built_in_methods():
+        return built_in_methods()[name]
+    is_import_path = "." in reference and not reference.endswith(".py")
+    if ":" not in reference and not is_import_path:
+        raise unknown_name("method", reference, [*built_in_methods(), "file.py:Class"])
+    source = ClassSource(reference)
+    maker = source.load()
+    if is_mcm_subclass(maker):
+        return McmSubclass(source)
+    if is_network(maker):
+        return UserNetwork(source)
+    return UserDetector(source)

@@ -1,6 +1,5 @@
-"""Methods that train one fit at a time, on rows that are already scaled."""
+"""Methods that train one fit at a time."""
 
-import random
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,8 @@ import numpy as np
 import torch
 
 from mcm.detectors.scaling import Scaler
+from mcm.model.randomness import seeded
+from mcm.user_code.guard import built_ins_protected
 from sweeps.methods.base import Cost, Method, Outcome, Scorer, Shape, Task, elapsed
 from sweeps.methods.capabilities import Timing
 from sweeps.values import Params
@@ -29,6 +30,12 @@ class Fitted(NamedTuple):
     scorer: Scorer
     note: str | None = None  # A cap that took effect
     model: Any = None  # The object behind the scorer, where a user would know it
+    losses: np.ndarray | None = None  # Before training, then of each epoch
+
+    def outcome(self, task: Task, seconds: float) -> Outcome:
+        outcome = task.outcome(self.scorer, seconds)
+        outcome.note, outcome.losses = self.note, self.losses
+        return outcome
 
 
 @dataclass(frozen=True)
@@ -46,71 +53,71 @@ class RefittedDetector:
         return np.asarray(self._scorer(rows), dtype=float).ravel()
 
 
-class SingleMethod(Method, Timing):
-    dtype: type[np.floating] = np.float64  # Of the rows that it is given
+class OneAtATime(Method, Timing):
+    """Trains, refits and times by one function, which runs with the global generators seeded."""
 
     @abstractmethod
-    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted: ...
+    def fit_task(self, task: Task, device: str) -> Fitted:
+        """Train on the task's rows. The scorer takes rows in the dataset's own units."""
 
     def prepare(self) -> None:
         """Load libraries, so that the first fit's time does not include that."""
+
+    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
+        self.prepare()
+        for task in tasks:
+            with isolated(task.fit.split.seed, device):
+                started = time.perf_counter()
+                fitted = self.fit_task(task, device)
+                outcome = fitted.outcome(task, elapsed(started, device))
+            yield outcome
+
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        with isolated(task.fit.split.seed, device):
+            fitted = self.fit_task(task, device)
+        return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder)
+
+    def time(self, task: Task, device: str) -> Outcome:
+        self.prepare()
+        n_rows, n_features = task.training_rows().shape
+        batch = np.resize(task.split.scored["test"].features, (_TIMED_ROWS, n_features))
+        with isolated(task.fit.split.seed, device):
+            fitted, train_ms = _timings(lambda: self.fit_task(task, device), device)
+            _, test_ms = _timings(lambda: fitted.scorer(batch), device)
+        return Outcome(
+            task,
+            {},
+            train_ms.sum() / 1_000,
+            note=f"is timed over a whole fit of {n_rows:,} rows",
+            artifact={"train_ms": train_ms, "test_ms": test_ms},
+        )
+
+    def timing_cost(self, params: Params, shape: Shape) -> Cost | None:
+        return self.cost(params, shape)
+
+
+class SingleMethod(OneAtATime):
+    """A detector that is given rows that are already scaled."""
+
+    dtype: type[np.floating] = np.float64  # Of those rows
+
+    @abstractmethod
+    def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
+        """`rows` and `params` are copies, so whatever the detector edits stays with it."""
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
         # Only unscaled rows have offsets large enough for float32 to have spoilt them.
         return ("float64",) if params["scaling"] == "none" and self.dtype is np.float64 else ()
 
-    def fit_unscaled(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
-        """`fit`, with the scaling in front of it and of its scorer.
+    def fit_task(self, task: Task, device: str) -> Fitted:
+        return self.fit_unscaled(task.training_rows(), task.fit.params, task.fit.split.seed, device)
 
-        The detector gets its own copy of the rows and the parameters, so whatever it edits stays with it.
-        """
+    def fit_unscaled(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
+        """`fit`, with the scaling in front of it and of its scorer."""
         scaler = Scaler.fit(params["scaling"], rows)
         fitted = self.fit(scaler.transform(rows, dtype=self.dtype), deepcopy(params), seed, device)
         return fitted._replace(
             scorer=lambda scored: fitted.scorer(scaler.transform(scored, dtype=self.dtype))
-        )
-
-    def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        self.prepare()
-        for task in tasks:
-            with seeded(task.fit.split.seed, device):
-                outcome = self._train(task, device)
-            yield outcome
-
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
-        params, seed = task.fit.params, task.fit.split.seed
-        with seeded(seed, device):
-            fitted = self.fit_unscaled(task.training_rows(), params, seed, device)
-        return RefittedDetector(fitted.model, params, fitted.scorer, task.split.encoder)
-
-    def time(self, task: Task, device: str) -> Outcome:
-        self.prepare()
-        with seeded(task.fit.split.seed, device):
-            return self._time(task, device)
-
-    def timing_cost(self, params: Params, shape: Shape) -> Cost | None:
-        return self.cost(params, shape)
-
-    def _train(self, task: Task, device: str) -> Outcome:
-        rows, started = task.training_rows(), time.perf_counter()
-        fitted = self.fit_unscaled(rows, task.fit.params, task.fit.split.seed, device)
-        outcome = task.outcome(fitted.scorer, elapsed(started, device))
-        outcome.note = fitted.note
-        return outcome
-
-    def _time(self, task: Task, device: str) -> Outcome:
-        rows = task.training_rows()
-        fitted, train_ms = _timings(
-            lambda: self.fit_unscaled(rows, task.fit.params, task.fit.split.seed, device), device
-        )
-        batch = np.resize(task.split.scored["test"].features, (_TIMED_ROWS, rows.shape[1]))
-        _, test_ms = _timings(lambda: fitted.scorer(batch), device)
-        return Outcome(
-            task,
-            {},
-            train_ms.sum() / 1_000,
-            note=f"is timed over a whole fit of {len(rows):,} rows",
-            artifact={"train_ms": train_ms, "test_ms": test_ms},
         )
 
 
@@ -125,24 +132,17 @@ def _timings(work: Callable[[], Any], device: str) -> tuple[Any, np.ndarray]:
 
 
 @contextmanager
-def seeded(seed: int, device: str) -> Iterator[None]:
-    """Libraries draw from the global generators. The next fit, or a notebook, gets its own states back.
+def isolated(seed: int, device: str) -> Iterator[None]:
+    """Seeds the global generators, and keeps what a fit changes from the next fit, or from a notebook.
 
-    So it does with torch's default type and its switch for gradients, which detectors often set for good.
+    That is their states, torch's default type and its switch for gradients, and the built-in methods.
     """
-    states = random.getstate(), np.random.get_state()
     default_dtype = torch.get_default_dtype()
-    gpus = [torch.cuda.current_device()] if device == "cuda" else []
-    with torch.random.fork_rng(devices=gpus), torch.enable_grad():
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.manual_seed(seed)
-        try:
+    try:
+        with seeded(seed, device), torch.enable_grad(), built_ins_protected():
             yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
-            torch.set_default_dtype(default_dtype)
+    finally:
+        torch.set_default_dtype(default_dtype)
 
 
 def lowered(asked: Params, used: Params) -> str | None:

@@ -1,13 +1,9 @@
 """MCM as a sweep method."""
 
-import csv
 import math
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +11,8 @@ import torch
 
 import mcm
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
-from mcm.detectors.scaling import Scaler
-from mcm.errors import InputError
 from mcm.hardware import free_bytes
-from mcm.model.config import LEARNED_MASKINGS, PARAMETERS, WIDE_FEATURES, Member, Recipe
+from mcm.model.config import PARAMETERS, Member, Recipe, has_learned_masks
 from mcm.training.memory import (
     autoencoder_weights,
     flops_per_row,
@@ -28,57 +22,45 @@ from mcm.training.memory import (
     training_bytes,
 )
 from mcm.training.trainer import Trainer
-from sweeps.fits import Fit, Params, Setting
-from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task, elapsed
-from sweeps.methods.capabilities import CaseStudies, PublishedSettings, Stacking, Timing
+from sweeps.fits import Fit, Setting
+from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task
+from sweeps.methods.capabilities import CaseStudies, Timing
+from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_states
 from sweeps.methods.mcm import latency
 from sweeps.methods.mcm.interpretability import check_masks, interpret
 from sweeps.methods.mcm.refitting import fit_with_column_names
+from sweeps.methods.mcm.settings import (
+    COLUMNS,
+    AuthorsSettings,
+    has_bf16_masks,
+    key_marks,
+    without_idle_values,
+)
+from sweeps.values import Params
 
 if TYPE_CHECKING:
     from sweeps.data.sources import Dataset
-
-MEMORY_SHARE = 0.4  # Of what is free; two packs share a GPU.
 
 
 def stack_cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
     rows_forward = n_members * (3 * recipe.epochs * shape.train_rows + shape.scored_rows)
     steps = n_members * recipe.epochs * math.ceil(shape.train_rows / recipe.batch_size)
     in_masks = mask_weights(recipe, shape.features)
+    masks_are_reduced = has_bf16_masks(recipe.masking, recipe.precision, shape.features)
     return Cost(
         flops=flops_per_row(recipe, shape.features) * rows_forward,
         steps=steps,
-        mask_flops=0 if _has_bf16_masks(recipe.precision, shape.features) else 2 * in_masks * rows_forward,
+        mask_flops=0 if masks_are_reduced else 2 * in_masks * rows_forward,
         updates=steps * (in_masks + autoencoder_weights(recipe, shape.features)),
     )
 
 
-def _has_bf16_masks(precision: str, n_features: int) -> bool:
-    return precision == "bf16" and n_features >= WIDE_FEATURES
-
-
-@cache
-def _published_settings() -> dict[str, Params]:
-    lines = files(__package__).joinpath("published-settings.csv").read_text("utf-8").splitlines()
-    return {
-        row.pop("dataset"): {name: float(text) for name, text in row.items()} for row in csv.DictReader(lines)
-    }
-
-
-def _data_key(fit: Fit) -> Hashable:
-    cap = fit.params["max_train_rows"]
-    return fit.split.key, fit.params["scaling"], cap and (cap, fit.split.seed)
-
-
-class StackedNetwork(Method, Stacking, Timing):
+class StackedNetwork(Method, Lockstep, Timing):
     """MCM's network on its stacked trainer, whichever of its parameters a subclass offers."""
 
     uses_gpu = True
     has_model_file = True
-    columns = (
-        "lr", "diversity_weight", "n_masks", "epochs", "batch_size", "masking", "diversity", "structure",
-        "precision",
-    )  # fmt: skip
+    columns = COLUMNS
 
     def defaults(self, protocol: str) -> Params:
         defaults = super().defaults(protocol)
@@ -87,17 +69,10 @@ class StackedNetwork(Method, Stacking, Timing):
         return defaults
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
-        # Parameters that have no effect get one fixed value, so that equal fits share a key.
-        params = self.defaults(protocol) | chosen
-        if params["masking"] == "none":
-            params["n_masks"] = 1
-        if params["masking"] not in LEARNED_MASKINGS or params["n_masks"] == 1:
-            params["diversity_weight"] = 0.0
-        return super().setting(params, protocol, precision)
+        return super().setting(without_idle_values(self.defaults(protocol) | chosen), protocol, precision)
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        learned = params["masking"] in LEARNED_MASKINGS
-        return ("bf16-masks",) if learned and _has_bf16_masks(params["precision"], n_features) else ()
+        return key_marks(params, n_features)
 
     def stack_key(self, fit: Fit) -> Hashable:
         return replace(Recipe.from_params(fit.params), epochs=1), fit.params["max_train_rows"]
@@ -128,85 +103,47 @@ class StackedNetwork(Method, Stacking, Timing):
         estimator = mcm.MCM(**own, random_state=task.fit.split.seed, device=device)
         return fit_with_column_names(estimator, task, dataset)
 
-    def stacks(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
-        alike: dict[tuple[Shape, Recipe, int], list[list[Task]]] = {}
-        for run in self._runs(tasks):
-            fit, start = run[-1].fit, run[0].start
-            rows, n_features = run[0].split.train.features.shape
-            shape = Shape(min(rows, fit.params["max_train_rows"] or rows), 0, n_features)
-            epochs_done = start.state.epochs_done if start else 0
-            alike.setdefault((shape, Recipe.from_params(fit.params), epochs_done), []).append(run)
-        batches = []
-        available = int(MEMORY_SHARE * free_bytes(device))
-        for (shape, *_), runs in alike.items():
-            size = self.stack_limit(runs[0][0].fit.params, shape, device, available)
-            size = math.ceil(len(runs) / math.ceil(len(runs) / size))  # Evenly, to leave no runt
-            batches += [list(chain(*runs[at : at + size])) for at in range(0, len(runs), size)]
-        return batches
-
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        return _train_stack(self._runs(tasks), device)
-
-    def _runs(self, tasks: Sequence[Task]) -> list[list[Task]]:
-        """The tasks that come out of each training run, the shortest first."""
-        runs: dict[Hashable, list[Task]] = {}
-        for task in sorted(tasks, key=lambda task: task.fit.params["epochs"]):
-            runs.setdefault(self.lineage(task.fit), []).append(task)
-        return list(runs.values())
+        runs = self.runs(tasks)
+        tables = Tables(runs)
+        started = time.perf_counter()
+        yield from outcomes_of(_Stack(runs, tables, device), runs, device, started)
 
 
-class MaskedCellModelling(StackedNetwork, CaseStudies, PublishedSettings):
+class MaskedCellModelling(StackedNetwork, CaseStudies, AuthorsSettings):
     name = "mcm"
     description = "Masked cell modelling (Yin et al., 2024) and its variants"
     own_parameters = PARAMETERS
     takes_bare_keys = True
-    tuning_study = "tuning"
-
-    def published_setting(self, dataset: str) -> Params:
-        if dataset not in _published_settings():
-            raise InputError(f"{dataset} has no published settings. Drop --published-settings to tune it.")
-        return _published_settings()[dataset]
 
 
-def _train_stack(runs: list[list[Task]], device: str) -> Iterator[Outcome]:
-    """Train one member per run, and score it at each epoch that one of the run's tasks asks for."""
-    firsts = [run[0] for run in runs]
-    scalers: dict[Hashable, Scaler] = {}
-    tables = []
-    for data_key, task in {_data_key(task.fit): task for task in firsts}.items():
-        rows = task.training_rows()
-        scalers[data_key] = Scaler.fit(task.fit.params["scaling"], rows)
-        tables.append(scalers[data_key].transform(rows))
-    recipe = Recipe.from_params(runs[0][-1].fit.params)
-    require_memory(recipe, len(tables[0]), tables[0].shape[1], free_bytes(device))
-    members = [
-        Member.from_params(task.fit.params, task.fit.split.seed, list(scalers).index(_data_key(task.fit)))
-        for task in firsts
-    ]
+class _Stack:
+    def __init__(self, runs: Sequence[Run], tables: Tables, device: str) -> None:
+        self._tables = tables
+        recipe = Recipe.from_params(runs[0][-1].fit.params)
+        n_rows, n_features = tables.scaled[0].shape
+        require_memory(recipe, n_rows, n_features, free_bytes(device))
+        firsts = [run[0] for run in runs]
+        members = [Member.from_params(t.fit.params, t.fit.split.seed, tables.position(t)) for t in firsts]
+        states = [start.state for start in starting_states(runs)]
+        if states:
+            self._trainer = Trainer.resume(recipe, members, tables.scaled, states, device)
+        else:
+            self._trainer = Trainer(recipe, members, tables.scaled, device)
 
-    starts = [task.start for task in firsts if task.start]
-    started = time.perf_counter()
-    if len(starts) == len(runs):
-        trainer = Trainer.resume(recipe, members, tables, [start.state for start in starts], device)
-        seconds = sum(start.seconds for start in starts)
-    else:
-        trainer, seconds = Trainer(recipe, members, tables, device), 0.0
-    for epoch in sorted({task.fit.params["epochs"] for run in runs for task in run}):
-        network = trainer.train_to(epoch)
-        seconds += elapsed(started, device)
-        losses = torch.stack(trainer.history, dim=1).cpu().numpy()  # (members, 1 + epochs)
-        for index, run in enumerate(runs):
-            for task in (task for task in run if task.fit.params["epochs"] == epoch):
-                model = Ensemble([NetworkScorer(scalers[_data_key(task.fit)], network.member(index))])
-                outcome = task.outcome(model.score, seconds / len(runs))
-                outcome.pack_size, outcome.losses = len(runs), losses[index]
-                if recipe.masking in LEARNED_MASKINGS:
-                    outcome.mask_check = check_masks(model, task.split)
-                if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
-                    outcome.artifact = interpret(model, task.split, outcome.scores["test"])
-                if task.keeps_checkpoint:
-                    state = trainer.member_state(index)
-                    n_bytes = 3 * sum(moment.nbytes for moment in state.moments) // 2  # With the weights
-                    outcome.checkpoint = Checkpoint(state, outcome.seconds, n_bytes)
-                yield outcome
-        started = time.perf_counter()
+    def train_to(self, epoch: int) -> None:
+        self._trainer.train_to(epoch)
+        self._losses = torch.stack(self._trainer.history, dim=1).cpu().numpy()  # (members, 1 + epochs)
+
+    def outcome(self, index: int, task: Task, seconds: float) -> Outcome:
+        model = Ensemble([NetworkScorer(self._tables.scaler(task), self._trainer.network.member(index))])
+        outcome = task.outcome(model.score, seconds)
+        outcome.losses = self._losses[index]
+        if has_learned_masks(task.fit.params["masking"]):
+            outcome.mask_check = check_masks(model, task.split)
+        if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
+            outcome.artifact = interpret(model, task.split, outcome.scores["test"])
+        if task.keeps_checkpoint:
+            state = self._trainer.member_state(index)
+            outcome.checkpoint = Checkpoint(state, seconds, state.n_bytes)
+        return outcome

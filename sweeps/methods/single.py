@@ -3,19 +3,16 @@
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 
 from mcm.detectors.scaling import Scaler
-from mcm.model.randomness import seeded
-from mcm.user_code.guard import built_ins_protected
 from sweeps.methods.base import Cost, Method, Outcome, Scorer, Shape, Task, elapsed
 from sweeps.methods.capabilities import Timing
+from sweeps.methods.isolation import STOCK_ARITHMETIC, Arithmetic, isolated
 from sweeps.values import Params
 
 if TYPE_CHECKING:
@@ -63,17 +60,20 @@ class OneAtATime(Method, Timing):
     def prepare(self) -> None:
         """Load libraries, so that the first fit's time does not include that."""
 
+    def arithmetic(self) -> Arithmetic:
+        return STOCK_ARITHMETIC
+
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
         self.prepare()
         for task in tasks:
-            with isolated(task.fit.split.seed, device):
+            with isolated(task.fit.split.seed, device, self.arithmetic()):
                 started = time.perf_counter()
                 fitted = self.fit_task(task, device)
                 outcome = fitted.outcome(task, elapsed(started, device))
             yield outcome
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
-        with isolated(task.fit.split.seed, device):
+        with isolated(task.fit.split.seed, device, self.arithmetic()):
             fitted = self.fit_task(task, device)
         return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder)
 
@@ -81,7 +81,7 @@ class OneAtATime(Method, Timing):
         self.prepare()
         n_rows, n_features = task.training_rows().shape
         batch = np.resize(task.split.scored["test"].features, (_TIMED_ROWS, n_features))
-        with isolated(task.fit.split.seed, device):
+        with isolated(task.fit.split.seed, device, self.arithmetic()):
             fitted, train_ms = _timings(lambda: self.fit_task(task, device), device)
             _, test_ms = _timings(lambda: fitted.scorer(batch), device)
         return Outcome(
@@ -129,20 +129,6 @@ def _timings(work: Callable[[], Any], device: str) -> tuple[Any, np.ndarray]:
         result = work()
         seconds.append(elapsed(started, device))
     return result, 1_000 * np.array(seconds)
-
-
-@contextmanager
-def isolated(seed: int, device: str) -> Iterator[None]:
-    """Seeds the global generators, and keeps what a fit changes from the next fit, or from a notebook.
-
-    That is their states, torch's default type and its switch for gradients, and the built-in methods.
-    """
-    default_dtype = torch.get_default_dtype()
-    try:
-        with seeded(seed, device), torch.enable_grad(), built_ins_protected():
-            yield
-    finally:
-        torch.set_default_dtype(default_dtype)
 
 
 def lowered(asked: Params, used: Params) -> str | None:

@@ -11,6 +11,7 @@ from sweeps.methods.base import SHARED_PARAMETERS, Shape
 from sweeps.methods.custom.sign import scores_normal_rows_higher, sign_once_misjudged
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
+from sweeps.methods.isolation import Arithmetic
 from sweeps.methods.single import Fitted, SingleMethod
 from sweeps.values import Params
 
@@ -44,6 +45,10 @@ class UserDetector(UserMethod, SingleMethod):
 
     def prepare(self) -> None:
         self.source.load()
+
+    def arithmetic(self) -> Arithmetic:
+        """It may rely on what its file has set."""
+        return Arithmetic.current()
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         detector = self.construct(params, seed, rows.shape[1], device)

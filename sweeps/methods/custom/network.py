@@ -12,20 +12,19 @@ from torch import nn
 from mcm.detectors.scaling import Scaler
 from mcm.errors import InputError
 from mcm.hardware import FallbackWarning
-from mcm.model.randomness import seeded
 from mcm.model.stacking import Build
 from mcm.parameters import Number, Parameter, count, positive
 from mcm.training.modules.alone import train_alone
 from mcm.training.modules.common import Member, Schedule, scores_of
 from mcm.training.modules.packed import Blueprint, ModuleTrainer
 from mcm.training.modules.sizing import Size
-from mcm.user_code.guard import built_ins_protected
 from sweeps.fits import Fit, Setting
 from sweeps.methods.base import SHARED_PARAMETERS, Checkpoint, Cost, Outcome, Shape, Task
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
+from sweeps.methods.isolation import isolated
 from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_states
-from sweeps.methods.single import Fitted, OneAtATime, isolated
+from sweeps.methods.single import Fitted, OneAtATime
 from sweeps.values import Params, to_json
 
 TRAINER_VERSION = 1  # Raise it when the trainer gives other results, so that stored fits are trained again.
@@ -144,7 +143,7 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
         key = to_json(self.given_arguments(params)), n_features
         if key not in self._sizes:
             try:
-                with seeded(0), built_ins_protected():
+                with isolated(0, "cpu"):
                     self._sizes[key] = Size.of(self._build(params, n_features, "cpu")())
             except (Exception, SystemExit):
                 self._sizes[key] = None

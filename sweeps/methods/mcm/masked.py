@@ -25,6 +25,7 @@ from mcm.training.trainer import Trainer
 from sweeps.fits import Fit, Setting
 from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies, Timing
+from sweeps.methods.isolation import STOCK_ARITHMETIC
 from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_states
 from sweeps.methods.mcm import latency
 from sweeps.methods.mcm.interpretability import check_masks, interpret
@@ -86,7 +87,8 @@ class StackedNetwork(Method, Lockstep, Timing):
         return stack_cost(Recipe.from_params(params), shape)
 
     def time(self, task: Task, device: str) -> Outcome:
-        return latency.measure_latency(task, device)
+        with STOCK_ARITHMETIC.in_force():
+            return latency.measure_latency(task, device)
 
     def timing_cost(self, params: Params, shape: Shape) -> Cost:
         return stack_cost(replace(Recipe.from_params(params), epochs=2 * latency.TIMED_STEPS), shape)
@@ -107,7 +109,8 @@ class StackedNetwork(Method, Lockstep, Timing):
         runs = self.runs(tasks)
         tables = Tables(runs)
         started = time.perf_counter()
-        yield from outcomes_of(_Stack(runs, tables, device), runs, device, started)
+        with STOCK_ARITHMETIC.in_force():
+            yield from outcomes_of(_Stack(runs, tables, device), runs, device, started)
 
 
 class MaskedCellModelling(StackedNetwork, CaseStudies, AuthorsSettings):

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from sweeps.methods.base import Task
+from sweeps.methods.isolation import STOCK_ARITHMETIC
 
 if TYPE_CHECKING:
     from sweeps.data.sources import Dataset
@@ -12,9 +14,14 @@ if TYPE_CHECKING:
 
 def fit_with_column_names(estimator: Any, task: Task, dataset: "Dataset") -> Any:
     """Where the dataset names its columns, so does the model."""
+    with STOCK_ARITHMETIC.in_force():
+        return estimator.fit(_named_rows(task, dataset))
+
+
+def _named_rows(task: Task, dataset: "Dataset") -> pd.DataFrame | np.ndarray:
     if isinstance(dataset.features, pd.DataFrame):
-        return estimator.fit(dataset.features.iloc[task.split.train.ids[task.training_sample()]])
+        return dataset.features.iloc[task.split.train.ids[task.training_sample()]]
     rows = task.training_rows()
     if len(set(dataset.names)) == rows.shape[1]:
-        return estimator.fit(pd.DataFrame(rows, columns=dataset.names))
-    return estimator.fit(rows)
+        return pd.DataFrame(rows, columns=dataset.names)
+    return rows

@@ -20,6 +20,10 @@ def built_ins_protected() -> Iterator[None]:
     before = [(label, holder, dict(_contents(holder))) for label, holder in _holders()]
     try:
         yield
+    except TypeError as error:
+        if "'mappingproxy' object does not support item" not in str(error):
+            raise
+        raise _refusal("a read-only table, such as MASKING_CLASSES") from error
     finally:
         changed = []
         for label, holder, contents in before:
@@ -27,10 +31,14 @@ def built_ins_protected() -> Iterator[None]:
                 _put_back(holder, name, contents.get(name, _ABSENT))
                 changed.append(f"{label}.{name}")
     if changed:
-        raise InputError(
-            f"Your code changes {changed[0]}, which would change the built-in methods' results too. "
-            "Leave it as it is, and name your part with masking, diversity or extra_loss=file.py:Name."
-        )
+        raise _refusal(changed[0])
+
+
+def _refusal(changed: str) -> InputError:
+    return InputError(
+        f"Your code changes {changed}, which would change the built-in methods' results too. "
+        "Leave it as it is, and name your part with masking, diversity or extra_loss=file.py:Name."
+    )
 
 
 def _holders() -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ def write_model(path: Path, model: SavedModel) -> None:
             arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
     arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
     parts = [
-        {"recipe": asdict(part.network.recipe), "typical_score": part.typical_score}
+        {"recipe": part.network.recipe.to_json(), "typical_score": part.typical_score}
         for part in model.ensemble.parts
     ]
     description = json.dumps({**model.facts, "parts": parts})
@@ -63,8 +63,8 @@ def write_model(path: Path, model: SavedModel) -> None:
         scratch.write_bytes(save(arrays, header))
 
 
-def read_model(path: Path) -> SavedModel:
-    """The model, on the CPU."""
+def read_model(path: Path, masking: str | None = None) -> SavedModel:
+    """The model, on the CPU. `masking` is the `file.py:Name` of a user's masking that it was trained with."""
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Make one with `mcm fit TABLE -o {path}`.")
     damaged = InputError(f"{path} is damaged or is not an MCM model. Copy it again, or fit a new one.")
@@ -86,12 +86,14 @@ def read_model(path: Path) -> SavedModel:
     def group(prefix: str) -> dict[str, np.ndarray]:
         return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
 
+    def numbered(prefix: str) -> list[torch.Tensor]:
+        return [torch.tensor(arrays[f"{prefix}{at}"]) for at in range(len(group(prefix)))]
+
     facts = current_facts(json.loads(header["description"]), version)
     parts = []
     for index, part in enumerate(facts.pop("parts")):
-        masks = [torch.tensor(values) for values in group(f"{index}.mask.").values()]
-        layers = [torch.tensor(values) for values in group(f"{index}.layer.").values()]
-        network = Network(Recipe(**part["recipe"]), masks, layers)
+        recipe = Recipe.from_json(part["recipe"], masking)
+        network = Network(recipe, numbered(f"{index}.mask."), numbered(f"{index}.layer."))
         fields = group(f"{index}.scaler.")
         scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)
         parts.append(NetworkScorer(scaler, network, part["typical_score"]))

@@ -7,6 +7,7 @@ from typing import Any, Self
 from mcm.errors import InputError
 from mcm.parameters import Choice, ChoiceOrCode, Number, Parameter, Switch, count, positive
 from mcm.user_code import UserCode
+from mcm.user_code.reference import already_run
 
 MASKINGS = ("learned", "none", "matrix", "zero", "transformation", "shuffle", "gumbel")
 LEARNED_MASKINGS = ("learned", "gumbel")
@@ -64,23 +65,27 @@ class Recipe:
         Only the caller can name that code, as `masking`: a model file never decides what is run.
         """
         values = dict(saved)
-        digest, name = values.pop("masking_digest", None), values["masking"]
-        if digest is None:
-            if masking is not None:
-                raise InputError(f"This model has the built-in masking {name!r}. Load it without naming one.")
-            return cls(**values)
-        if masking is None:
-            raise InputError(
-                f"This model needs its masking {name}, and a model file holds no code. If you trust that "
-                f"file, name it: mcm.MCM.load(PATH, masking={name!r})."
-            )
-        code = UserCode.read(masking)
-        if code.digest != digest or code.name != name.rpartition(":")[2]:
-            raise InputError(
-                f"{masking} is not the source of {name} that this model was trained with. "
-                "Name the file as it was then, or fit the model again."
-            )
-        return cls(**values | {"masking": code})
+        digest = values.pop("masking_digest", None)
+        if digest is not None:
+            values["masking"] = _saved_masking(values["masking"], digest, masking)
+        elif masking is not None:
+            raise InputError("This model has a built-in masking. Load it without naming one.")
+        return cls(**values)
+
+
+def _saved_masking(saved: str, digest: str, reference: str | None) -> UserCode:
+    code = already_run(saved, digest) if reference is None else UserCode.read(reference)
+    if code is None:
+        raise InputError(
+            f"This model needs its masking {saved}, and a model file holds no code. If you trust that file, "
+            f"name it: --masking {saved}, or in Python mcm.MCM.load(PATH, masking={saved!r})."
+        )
+    if code.digest != digest or code.name != saved.rpartition(":")[2]:
+        raise InputError(
+            f"{reference} is not the source of {saved} that this model was trained with. "
+            "Name the file as it was then, or fit the model again."
+        )
+    return code
 
 
 def has_learned_masks(masking: str) -> bool:

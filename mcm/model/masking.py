@@ -11,15 +11,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mcm.errors import InputError
 from mcm.hardware import on_cpu
 from mcm.model.products import aligned, trained_product
 from mcm.model.randomness import seeded
 from mcm.model.stacking import named_tensors
-from mcm.model.user_parts import UserPart
+from mcm.model.user_parts import MASK_ROUNDING, UserPart
 
 DROP_PROBABILITY = 0.4
-_ROUNDING = 1e-6  # How near a mask in float32 can come to 0 or 1 and still have a sound logit
 
 
 class Views(NamedTuple):
@@ -175,17 +173,7 @@ class UserMasking(Masking):
 
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
         masks = self._part(tensors, [rows[:, 0]], None if fresh is None else fresh.uniform)
-        if fresh is None:  # A training step may not wait for a value.
-            self._require_shares(masks.detach())
-        return Views(masks * rows, masks, masks.logit(eps=_ROUNDING))
-
-    def _require_shares(self, masks: Tensor) -> None:
-        low, high = float(masks.min()), float(masks.max())
-        if low < -_ROUNDING or high > 1 + _ROUNDING:
-            raise InputError(
-                f"The masking {self._part.code} must give values between 0 and 1, but gave {low:.3g} to "
-                f"{high:.3g}. End it with a sigmoid."
-            )
+        return Views(masks * rows, masks, masks.logit(eps=MASK_ROUNDING))
 
 
 # Read-only, since results are stored under these names.

@@ -15,6 +15,7 @@ from mcm.model.randomness import SuppliedRandomness, seeded
 
 Build = Callable[[], nn.Module]
 Call = Callable[..., Tensor]  # Takes the module, then one member's inputs
+_Called = tuple[Tensor, list[Tensor]]  # The output, and the buffers afterwards
 
 
 def named_tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -56,7 +57,7 @@ class Template:
         self._caller = _Calling(self.built(0), call)
         tensors = named_tensors(self._caller)
         self._names = list(tensors)
-        self.n_values = sum(tensor.numel() for tensor in tensors.values())
+        self.n_values = sum(t.numel() for t in tensors.values() if not nn.parameter.is_lazy(t))
         self._buffers = [
             position
             for position, tensor in enumerate(tensors.values())
@@ -76,7 +77,7 @@ class Template:
         In training, buffers are updated in place.
         """
 
-        def one_member(own: list[Tensor], own_inputs: list[Tensor], own_uniform: Tensor) -> object:
+        def one_member(own: list[Tensor], own_inputs: list[Tensor], own_uniform: Tensor) -> _Called:
             with SuppliedRandomness(own_uniform) if len(own_uniform) else nullcontext():
                 return self._call(own, own_inputs)
 
@@ -101,7 +102,7 @@ class Template:
             self._keep([torch.stack(alike) for alike in zip(*buffers, strict=True)], tensors)
         return torch.stack(outputs)
 
-    def _call(self, tensors: list[Tensor], inputs: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    def _call(self, tensors: list[Tensor], inputs: list[Tensor]) -> _Called:
         """One member's output, and its buffers afterwards, whether changed in place or replaced."""
         by_name = dict(zip(self._names, tensors, strict=True))
         buffer_names = [self._names[position] for position in self._buffers]

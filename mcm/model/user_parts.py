@@ -11,11 +11,13 @@ from torch import Tensor, nn
 
 from mcm.errors import InputError
 from mcm.model.config import Recipe
+from mcm.model.randomness import seeded
 from mcm.model.rehearsal import Verdict, count_draws, example_inputs, rehearse
 from mcm.model.stacking import Template, described
 from mcm.user_code import UserCode
 from mcm.user_code.guard import built_ins_protected
 
+MASK_ROUNDING = 1e-6  # How near a mask in float32 can come to 0 or 1 and still have a sound logit
 _REHEARSED_ROWS = 64
 _SEEDS = 2**24  # As many as a uniform number in float32 can tell apart
 
@@ -35,13 +37,17 @@ class UserPart:
 
     @cached_property
     def verdict(self) -> Verdict:
+        examples = self._examples(_REHEARSED_ROWS)
         with built_ins_protected():
-            verdict = rehearse(self.template, self._examples(_REHEARSED_ROWS))
+            verdict = rehearse(self.template, examples)
         if verdict.has_own_state:
             raise InputError(
                 f"{self.code} cannot be a part of MCM: {verdict.obstacle}. Keep whatever it draws or "
                 "changes in a parameter, a buffer (register_buffer) or a local variable."
             )
+        if self.parameter == "masking":  # Before any time goes into training
+            with seeded(0), torch.no_grad():
+                self._require_shares(self._masks(self.template.built(0), *examples))
         return verdict
 
     def n_draws(self, batch_rows: int) -> int:
@@ -53,7 +59,10 @@ class UserPart:
     def __call__(self, tensors: Sequence[Tensor], inputs: Sequence[Tensor], uniform: Tensor | None) -> Tensor:
         """Each member's output (P, ...). `uniform` (P, n) is a training step's; scoring has none."""
         if uniform is None:
-            return self.template.in_turn(tensors, inputs, [0] * len(inputs[0]), training=False)
+            outputs = self.template.in_turn(tensors, inputs, [0] * len(inputs[0]), training=False)
+            if self.parameter == "masking":  # A training step may not wait for such a check.
+                self._require_shares(outputs.detach())
+            return outputs
         training = inputs[0].shape[-2] > 1  # Batch norm refuses to train on one row.
         if self.verdict.obstacle is None:
             return self.template.packed(tensors, inputs, uniform, training=training)
@@ -61,8 +70,13 @@ class UserPart:
         return self.template.in_turn(tensors, inputs, seeds, training=training)
 
     def _examples(self, n_rows: int) -> list[Tensor]:
-        rows, views = (n_rows, self._n_features), (self._n_masks, n_rows, self._n_features)
-        shapes = {"masking": [rows], "diversity": [views], "extra_loss": [rows, views, views]}
+        rows = (n_rows, self._n_features)
+        views = (self._n_masks, *rows)
+        shapes: dict[str, list[tuple[int, ...]]] = {
+            "masking": [rows],
+            "diversity": [views],
+            "extra_loss": [rows, views, views],
+        }
         return example_inputs(*shapes[self.parameter])
 
     def _build_masking(self) -> nn.Module:
@@ -81,6 +95,14 @@ class UserPart:
                 f"here {wanted}, but gave {described(masks)}."
             )
         return masks.float()
+
+    def _require_shares(self, masks: Tensor) -> None:
+        low, high = float(masks.min()), float(masks.max())
+        if low < -MASK_ROUNDING or high > 1 + MASK_ROUNDING:
+            raise InputError(
+                f"The masking {self.code} must give values between 0 and 1, but gave {low:.3g} to "
+                f"{high:.3g}. End it with a sigmoid."
+            )
 
     def _loss(self, _: nn.Module, *inputs: Tensor) -> Tensor:
         loss = self._loaded(*inputs)

@@ -56,6 +56,7 @@ class UserCode(str):
         file = self.rpartition(":")[0]
         with loading(file):
             module = self.bundle.load()
+        _already_run[str(self), self.digest] = self
         return callable_in(module, self.name, file)
 
     def __eq__(self, other: object) -> bool:
@@ -67,6 +68,14 @@ class UserCode(str):
         return not self == other
 
     __hash__ = str.__hash__
+
+
+_already_run: dict[tuple[str, str], UserCode] = {}
+
+
+def already_run(text: str, digest: str) -> UserCode | None:
+    """The code `file.py:name` with that source, if this process has been told to run it before."""
+    return _already_run.get((text, digest))
 
 
 @contextmanager

@@ -17,9 +17,15 @@ _HOST_WAITS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _real_device = torch._C.TensorBase.device.__get__
 
 
+def _storage(tensor):
+    while torch._C._functorch.is_batchedtensor(tensor):  # Under vmap
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.untyped_storage()
+
+
 def on_gpu(tensor):
     with torch._C.DisableTorchFunction():
-        return getattr(tensor.untyped_storage(), "on_gpu", False)
+        return getattr(_storage(tensor), "on_gpu", False)
 
 
 def device_of(tensor):
@@ -29,7 +35,7 @@ def device_of(tensor):
 
 def _mark(result, gpu):
     for tensor in tensors_in(result):
-        tensor.untyped_storage().on_gpu = gpu
+        _storage(tensor).on_gpu = gpu
 
 
 def _in_tf32(operation):

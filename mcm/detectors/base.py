@@ -233,14 +233,17 @@ class Detector(BaseDetector):
         )
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: str = "auto") -> "Detector":
+    def load(
+        cls, path: str | PathLike[str], device: str = "auto", *, masking: str | None = None
+    ) -> "Detector":
         """Open a saved model of any format, as the class that saved it.
 
         Args:
             path: A file from `save` or `mcm fit`.
             device: Where its networks run: `auto`, `cpu` or `cuda`. It need not be where they trained.
+            masking: For a model with your own masking, its `file.py:Name`. A model file holds no code.
         """
-        saved = read_model(Path(path))
+        saved = read_model(Path(path), masking)
         facts = saved.facts
         classes = {subclass.__name__: subclass for subclass in Detector.__subclasses__()}
         model = classes[facts["class"]](**facts["params"]).set_params(device=device)
@@ -250,6 +253,8 @@ class Detector(BaseDetector):
             names = [column.name for column in model.encoder_.columns]
             model.feature_names_in_ = np.array(names, dtype=object)
         model.ensemble_ = saved.ensemble.to(resolve_device(device))
+        for part in model.ensemble_.parts:  # So that fitting again does not look for the file anew
+            model.set_params(**part.network.recipe.user_code)
         model.decision_scores_, model._held_out_scores = saved.training_scores, saved.held_out_scores
         model._process_decision_scores()
         model.threshold_, model.n_features_in_ = facts["threshold"], facts["n_features"]

@@ -32,8 +32,9 @@ class MCM(Detector):
         epochs: The number of passes over the training rows.
         batch_size: The rows per step, taken in order.
         masking: `learned`, or a variant from docs/methods.md: `none`, `matrix`, `zero`, `transformation`,
-            `shuffle` or `gumbel`.
+            `shuffle` or `gumbel`. Or your own module, as `file.py:Name`: see docs/your-network.md.
         diversity: The loss that makes masks differ: `log-sum-exp`, `euclidean`, `cosine`, `dot` or `no-log`.
+            Or your own function of the masks, as `file.py:name`.
         structure: `mcm`, or a variant from docs/methods.md: `masked-only` or `light-decoder`.
         scaling: How each feature is scaled: `standard`, `minmax`, `quantile` or `none`.
         hidden: The width of the autoencoder's hidden layers.
@@ -43,6 +44,8 @@ class MCM(Detector):
         weight_decay: The L2 penalty on the weights.
         noise: The size of the noise that is added to training inputs. The paper adds none.
         bias: Whether the autoencoder's layers have a bias. The paper's have none.
+        extra_loss: `none`, or `file.py:name` for your own function of rows, masks and reconstructions.
+        extra_weight: The weight of that loss.
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.
         calibration: Whose scores set the threshold: `held-out` rows', which costs up to five more trainings,

@@ -168,6 +168,9 @@ def score(
     skip_rows: flags.SkipRows = 0,
     date_format: flags.DateFormat = None,
     sheet: flags.Sheet = None,
+    masking: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="The masking of a model that has one of your own.")
+    ] = None,
 ) -> None:
     """Score each row of a table, and flag the anomalies."""
     _check_scores_output(output, model, table)
@@ -175,7 +178,7 @@ def score(
     from mcm.detectors.estimators import AutoMCM
     from mcm.table_commands import score_file, write_csv
 
-    detector = AutoMCM.load(model, device)
+    detector = AutoMCM.load(model, device, masking=masking)
     if contamination is not None:
         detector.set_contamination(contamination)
         if detector.calibration == "training":

@@ -1,0 +1,3 @@
+datasets: [wine, wbc]
+seeds: [0, 1, 2]
+include: [compare.yaml, ablate.yaml]

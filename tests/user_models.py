@@ -47,6 +47,13 @@ class Variational(nn.Module):
         return self.score(rows + 0.1 * torch.randn_like(rows)).mean()
 
 
+class Hiding(Plain):
+    def loss(self, rows):
+        hidden = rows[torch.randperm(len(rows))]
+        hidden[torch.rand(rows.shape) < 0.3] = 0
+        return (self.layers(hidden) - rows).square().mean()
+
+
 class Centred(nn.Module):
     """It replaces a buffer, keeps a plain tensor, and has parameters that are frozen or unused."""
 

@@ -160,6 +160,15 @@ def _dropout(
     return input.mul_(factors) if inplace else input * factors
 
 
+def _assign(source: Source, tensor: Tensor, index: Any, value: Any) -> None:
+    """`rows[chosen] = 0` for a Boolean `chosen`, which `vmap` refuses once that is each member's own."""
+    is_mask = isinstance(index, Tensor) and index.dtype == torch.bool and index.shape == tensor.shape
+    if is_mask and isinstance(value, int | float):
+        tensor.masked_fill_(index, value)
+    else:
+        tensor[index] = value
+
+
 def _attention(
     source: Source,
     query: Tensor,
@@ -200,6 +209,7 @@ _ANSWERS: dict[Any, Callable[..., Tensor]] = {
     Tensor.uniform_: _fill_uniform,
     Tensor.bernoulli_: _fill_bernoulli,
     Tensor.exponential_: _fill_exponential,
+    Tensor.__setitem__: _assign,
     functional.dropout: _dropout,
     functional.scaled_dot_product_attention: _attention,
 }

@@ -158,7 +158,8 @@ class _Comparison:
 @torch.no_grad()
 def _agree(stacked: list[Tensor], by_member: list[list[Tensor]]) -> bool:
     for got, *own in zip(stacked, *by_member, strict=True):
-        got, expected = got.float().nan_to_num(0, 0, 0), torch.cat(own).float().nan_to_num(0, 0, 0)
+        got = got.float().nan_to_num(0, 0, 0)
+        expected = torch.cat(own).float().nan_to_num(0, 0, 0)
         if (got - expected).norm() > _TOLERANCE * expected.norm():
             return False
     return True
@@ -175,4 +176,6 @@ def _in_plain_words(error: Exception) -> str:
         return "it reads a tensor's value in Python, as `if tensor` and `.item()` do"
     if "random operation" in message:
         return "it uses a random function that packs do not supply"
+    if "dynamic shape" in message:
+        return "a shape depends on values, as in `rows[rows > 0]`, which torch.where would avoid"
     return f"torch.vmap cannot run it ({message.partition('. ')[0].rstrip('.')})"

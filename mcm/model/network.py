@@ -41,13 +41,15 @@ class Losses(NamedTuple):
 
 def layer_widths(recipe: Recipe, n_features: int) -> list[int]:
     decoder = [] if recipe.structure == "light-decoder" else [recipe.hidden, recipe.hidden]
-    encoder = [n_features + int(recipe.bias), recipe.hidden, recipe.hidden, recipe.latent]
+    n_inputs = n_features + 1 if recipe.bias else n_features
+    encoder = [n_inputs, recipe.hidden, recipe.hidden, recipe.latent]
     return [*encoder, *decoder, n_features]
 
 
 def mask_arithmetic(precision: str, n_features: int, on_gpu: bool) -> str:
     """What the mask networks' products are trained in: fp32, tf32 or bf16. Scoring is all fp32."""
-    wide, reduced = n_features >= WIDE_FEATURES, precision == "bf16"
+    wide = n_features >= WIDE_FEATURES
+    reduced = precision == "bf16"
     if wide and reduced:
         return "bf16"
     return "tf32" if on_gpu and (wide or reduced) else "fp32"
@@ -154,7 +156,8 @@ class Network:
         return Losses(reconstruction, diversity, extra)
 
     def _error(self, rows: Tensor, views: Views) -> Tensor:
-        shape, emphasis = views.inputs.shape, self._emphasis(views)
+        shape = views.inputs.shape
+        emphasis = self._emphasis(views)
         return autoencoder.mean_error(
             self._encoder_inputs(views),
             rows[:, None].expand(shape).flatten(1, 2),
@@ -169,10 +172,12 @@ class Network:
         inputs = self._encoder_inputs(views)
         rebuilt = autoencoder.rebuild_with_gradients(inputs, self.layers, self.recipe.precision)
         rebuilt = rebuilt.reshape(views.inputs.shape)
-        residuals, emphasis = rebuilt - rows[:, None], self._emphasis(views)
-        if emphasis is not None:
-            residuals = residuals * emphasis
-        return residuals.norm(dim=-1).mean(dim=(1, 2)), rebuilt
+        return self._residuals(rebuilt, rows[:, None], views).norm(dim=-1).mean(dim=(1, 2)), rebuilt
+
+    def _residuals(self, rebuilt: Tensor, rows: Tensor, views: Views) -> Tensor:
+        residuals = rebuilt - rows
+        emphasis = self._emphasis(views)
+        return residuals if emphasis is None else residuals * emphasis
 
     @torch.no_grad()
     def reconstruct(self, rows: np.ndarray) -> Reconstruction:
@@ -180,10 +185,7 @@ class Network:
         batch = torch.tensor(rows, dtype=torch.float32).to(self.layers[0].device)
         views = self._views(batch.expand(len(self), -1, -1), None)
         rebuilt = autoencoder.rebuild(self._encoder_inputs(views), self.layers).view_as(views.inputs)
-        residuals, emphasis = rebuilt - batch, self._emphasis(views)
-        if emphasis is not None:
-            residuals *= emphasis
-        return Reconstruction(views.masks.expand_as(rebuilt), rebuilt, residuals)
+        return Reconstruction(views.masks.expand_as(rebuilt), rebuilt, self._residuals(rebuilt, batch, views))
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Row ranges that bound the working memory of scoring."""

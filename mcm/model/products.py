@@ -16,9 +16,10 @@ _TENSOR_CORE_WIDTH = 8
 
 def aligned(tensor: Tensor, *axes: int) -> Tensor:
     """Padded with zeros along those negative axes, to lengths that a GPU's tensor cores take."""
-    padding = [0] * 2 * -min(axes)
-    for axis in axes:
-        padding[-2 * axis - 1] = -tensor.shape[axis] % _TENSOR_CORE_WIDTH
+    padding = []  # Before and after each axis, from the last one back
+    for axis in range(-1, min(axes) - 1, -1):
+        missing = -tensor.shape[axis] % _TENSOR_CORE_WIDTH
+        padding += [0, missing if axis in axes else 0]
     return functional.pad(tensor, padding) if any(padding) else tensor
 
 
@@ -79,7 +80,8 @@ def onednn_works() -> bool:
 @torch.library.custom_op("mcm::tf32_product", mutates_args=())
 def _tf32_product(left: Tensor, right: Tensor) -> Tensor:
     settings = torch.backends.cuda.matmul
-    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    before = settings.fp32_precision
+    settings.fp32_precision = "tf32"
     try:
         return torch.bmm(left, right)
     finally:
@@ -94,9 +96,13 @@ class _TrainedProduct(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, tf32: bool, relu: bool) -> Tensor:
-        out = (_tf32_product if tf32 else product)(left, right)
-        ctx.save_for_backward(left, right, out.relu_() if relu else None)
-        ctx.tf32, ctx.transposed = tf32, (left.stride(-1) != 1, right.stride(-1) != 1)
+        multiply = _tf32_product if tf32 else product
+        out = multiply(left, right)
+        if relu:
+            out.relu_()
+        ctx.save_for_backward(left, right, out if relu else None)
+        ctx.tf32 = tf32
+        ctx.transposed = (left.stride(-1) != 1, right.stride(-1) != 1)
         return out
 
     @staticmethod
@@ -109,7 +115,9 @@ class _TrainedProduct(torch.autograd.Function):
         def gradient(operand: int, first: Tensor, second: Tensor) -> Tensor | None:
             if not ctx.needs_input_grad[operand]:
                 return None
-            return multiply(second.mT, first.mT).mT if ctx.transposed[operand] else multiply(first, second)
+            if ctx.transposed[operand]:
+                return multiply(second.mT, first.mT).mT
+            return multiply(first, second)
 
         return gradient(0, upstream, right.mT), gradient(1, left.mT, upstream), None, None
 

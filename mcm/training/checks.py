@@ -47,7 +47,8 @@ def _table(n_rows: int, n_features: int) -> np.ndarray:
 def agreement(device: str, precision: str, n_features: int) -> Agreement:
     """Train the paper's model both ways from one seed, for long enough that a GPU replays its graphs."""
     recipe = Recipe(precision=precision, epochs=WARM_UP_STEPS + 2, batch_size=144)
-    member, table = Member(lr=3e-4), _table(163, n_features)
+    member = Member(lr=3e-4)
+    table = _table(163, n_features)
     members = [replace(member, seed=0), member] if device == "cuda" else [member]
     network = Trainer(recipe, members, [table], device).train_to(recipe.epochs)
     ours = network.score(table)[-1], network.reconstruct(table).masks[-1].cpu().numpy()
@@ -95,5 +96,6 @@ def speed(device: str, precision: str) -> Speed:
     plain = PlainMCM(recipe, Member(), NARROW_FEATURES).epochs(table, device)
     works = {"ours": lambda: trainer.train_to(trainer.epochs_done + 1), "plain": lambda: next(plain)}
     times = in_turns(works, device, recipe.epochs)
-    ours, theirs = times["ours"][1:] / n_steps / n_members, times["plain"][1:] / n_steps
+    ours = times["ours"][1:] / n_steps / n_members  # The first round warms up.
+    theirs = times["plain"][1:] / n_steps
     return Speed(n_members, trainer.step_kind, median(ours), median(theirs), median(theirs / ours))

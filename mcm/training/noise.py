@@ -21,7 +21,9 @@ class NoisePool:
         """A step reads up to `window` numbers, normal or else uniform. Pools differ by their `stream`."""
         draw = torch.randn if normal else torch.rand
         # The offset keeps this stream apart from the one that the weights were drawn from.
-        offset = 7_919 * (stream + 1) + int(normal)
+        offset = 7_919 * (stream + 1)
+        if normal:
+            offset += 1
         generators = [torch.Generator().manual_seed(seed + offset) for seed in seeds]
         pools = [draw(window + _OFFSETS, generator=generator) for generator in generators]
         self._values = torch.stack(pools).to(device)  # (P, window + offsets)

@@ -12,6 +12,12 @@ BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
+def per_member(values: Tensor, weight: Tensor) -> Tensor:
+    """(P,) -> (P, 1, ..., 1), to multiply with a weight (P, ...)."""
+    ones = [1] * (weight.dim() - 1)
+    return values.view(-1, *ones)
+
+
 class StackedAdam:
     """`torch.optim.Adam` for weights (P, ...). All state is on the device, so a graph can replay it."""
 
@@ -73,4 +79,4 @@ class StackedAdam:
             mean.lerp_(gradient, 1 - BETAS[0])
             square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
             direction = torch.div(mean, torch.sqrt(square, out=gradient).add_(epsilon), out=gradient)
-            weight.addcmul_(direction, step_sizes.view(-1, *[1] * (weight.dim() - 1)))
+            weight.addcmul_(direction, per_member(step_sizes, weight))

@@ -64,14 +64,14 @@ class Trainer:
         self.history: list[Tensor] = []
         self._epoch_total = torch.zeros(len(members), device=device)
 
-        def per_member(values: Sequence[float]) -> Tensor:
+        def on_device(values: Sequence[float]) -> Tensor:
             return torch.tensor(values, dtype=torch.float32, device=device)
 
         self._tables = stacked.to(device)  # (T, N, D)
         self._table_of_member = torch.tensor(positions, device=device)
-        self._diversity_weights = per_member([member.diversity_weight for member in members])
-        self._extra_weights = per_member([member.extra_weight for member in members])
-        self._noise_levels = per_member([member.noise for member in members]).view(-1, 1, 1)
+        self._diversity_weights = on_device([member.diversity_weight for member in members])
+        self._extra_weights = on_device([member.extra_weight for member in members])
+        self._noise_levels = on_device([member.noise for member in members]).view(-1, 1, 1)
         rates = [member.lr for member in members]
         self._optimizer = StackedAdam(self.network.trainable, rates, recipe.weight_decay)
 
@@ -84,6 +84,7 @@ class Trainer:
             self._uniform = NoisePool(seeds, window, device, normal=False)
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
+        self._has_user_parts = bool(recipe.user_code)
         self._part_pools = self._pools_of_user_parts(seeds, device)
         self._flops_per_row = 3 * len(members) * flops_per_row(recipe, n_features)
         self._graphed = None
@@ -98,9 +99,8 @@ class Trainer:
         pools = {}
         for name, part in user_parts(self.recipe, n_features).items():
             window = max(part.n_draws(batch_rows) for batch_rows in batch_sizes)
-            pools[name] = NoisePool(
-                seeds, window, device, normal=False, stream=1 + PART_PARAMETERS.index(name)
-            )
+            stream = 1 + PART_PARAMETERS.index(name)
+            pools[name] = NoisePool(seeds, window, device, normal=False, stream=stream)
         return pools
 
     def _all_parts_are_packed(self) -> bool:
@@ -194,10 +194,9 @@ class Trainer:
         """Every tensor that a step changes."""
         optimizer = self._optimizer
         counters = [optimizer.steps_taken, self._next_rows]
-        # A user's masking may update its buffers.
-        weights = (
-            [*self.network.mask_tensors, *self.network.layers] if self._part_pools else optimizer.weights
-        )
+        weights = optimizer.weights
+        if self._has_user_parts:  # A user's masking may update its buffers.
+            weights = [*self.network.mask_tensors, *self.network.layers]
         return [*weights, *optimizer.moments, *counters, self.losses, self._epoch_total]
 
     def step(self, batch_rows: int, compiled: bool = False) -> None:
@@ -219,8 +218,7 @@ class Trainer:
         if "masking" in uniforms:
             fresh = Randomness(uniforms["masking"], self._tables, self._table_of_member)
 
-        has_user_parts = bool(self._part_pools)
-        if has_user_parts:
+        if self._has_user_parts:  # A user's code is never compiled.
             compiled = False
         losses_of = compiled_form(Network.losses) if compiled else Network.losses
         update = compiled_form(StackedAdam.step) if compiled else StackedAdam.step
@@ -229,7 +227,9 @@ class Trainer:
         if "extra_loss" in uniforms:
             losses = losses + self._extra_weights * extra
         gradients = torch.autograd.grad(losses.sum(), self._optimizer.weights, materialize_grads=True)
-        if has_user_parts:  # Adam overwrites the gradients, and those of a user's code may share memory.
+        if (
+            self._has_user_parts
+        ):  # Adam overwrites the gradients, and those of a user's code may share memory.
             gradients = tuple(gradient.clone() for gradient in gradients)
         update(self._optimizer, gradients)
         self.losses.copy_(losses.detach())

@@ -81,7 +81,8 @@ class Task:
         if aside:
             ends = np.cumsum([len(rows) for rows in aside.values()])
             together = _one_per_row(scorer, np.vstack(list(aside.values())))
-            scores |= zip(aside, np.split(together, ends[:-1]), strict=True)
+            for role, own in zip(aside, np.split(together, ends[:-1]), strict=True):
+                scores[role] = own
         return Outcome(self, scores, fit_seconds, score_seconds)
 
 

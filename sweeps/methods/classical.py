@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from mcm.parameters import Choice, Number, Parameter, count, positive
-from sweeps.methods.base import SHARED_PARAMETERS, Cost, Shape
+from sweeps.methods.base import SCALING, SHARED_PARAMETERS, Cost, Shape
 from sweeps.methods.single import Fitted, SingleMethod, lowered
 from sweeps.values import Params
 
@@ -40,9 +40,8 @@ class PyodMethod(SingleMethod):
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         own = {name: value for name, value in params.items() if name not in SHARED_PARAMETERS}
         limits = self.limits(len(rows))
-        detector = self._detector(
-            self.arguments(own | {name: min(own[name], most) for name, most in limits.items()}, rows, seed)
-        )
+        within_limits = own | {name: min(own[name], most) for name, most in limits.items()}
+        detector = self._detector(self.arguments(within_limits, rows, seed))
         detector.fit(rows)
         return Fitted(detector.decision_function, lowered(own, limits), detector)
 
@@ -55,8 +54,11 @@ class _Ecod(PyodMethod):
         return super().cost(params, shape)._replace(table_copies=12)
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        # Its scores depend on the batch, and validation rows were once scored apart from held-out ones.
-        return (*super().marks(params, protocol, n_features), *["one-call"] * (protocol == "fair"))
+        marks = super().marks(params, protocol, n_features)
+        if protocol == "fair":
+            # Its scores depend on the batch, and validation rows were once scored apart from held-out ones.
+            return (*marks, "one-call")
+        return marks
 
 
 class _Lunar(PyodMethod):
@@ -73,6 +75,14 @@ def _pairs(shape: Shape) -> float:
 
 def _other_rows(n_rows: int) -> dict[str, int]:
     return {"n_neighbors": n_rows - 1}
+
+
+def _iforest(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
+    return own | {"max_samples": min(own["max_samples"], len(rows)), "random_state": seed}
+
+
+def _ocsvm(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
+    return {"nu": own["nu"], "gamma": own["gamma_factor"] / rows.shape[1]}
 
 
 def _deep_svdd(own: Params, rows: np.ndarray, seed: int) -> dict[str, Any]:
@@ -106,10 +116,8 @@ def classical_methods() -> list[PyodMethod]:
             "Isolation forest (PyOD); a tree samples at most max_samples rows",
             "iforest.IForest",
             {"n_estimators": count(100), "max_features": positive(1, high=1), "max_samples": count(256)},
-            lambda own, rows, seed: (
-                own | {"max_samples": min(own["max_samples"], len(rows)), "random_state": seed}
-            ),
-            lambda params, shape: (
+            arguments=_iforest,
+            cpu_seconds=lambda params, shape: (
                 params["n_estimators"] * (2e-3 + 1e-7 * (shape.train_rows + shape.scored_rows))
             ),
         ),
@@ -126,8 +134,8 @@ def classical_methods() -> list[PyodMethod]:
             "One-class SVM (PyOD), on at most 10,000 rows",
             "ocsvm.OCSVM",
             {"nu": positive(0.5, high=1), "gamma_factor": positive(1), "max_train_rows": Number(10_000)},
-            lambda own, rows, seed: {"nu": own["nu"], "gamma": own["gamma_factor"] / rows.shape[1]},
-            lambda params, shape: 8e-10 * _pairs(shape),
+            arguments=_ocsvm,
+            cpu_seconds=lambda params, shape: 8e-10 * _pairs(shape),
         ),
         _Ecod(
             "ecod",
@@ -146,8 +154,10 @@ def classical_methods() -> list[PyodMethod]:
                 "hidden": count(64, low=2),
                 "max_train_rows": Number(20_000),
             },
-            _deep_svdd,
-            lambda params, shape: 1e-3 * params["epochs"] * shape.train_rows / params["batch_size"],
+            arguments=_deep_svdd,
+            cpu_seconds=lambda params, shape: (
+                1e-3 * params["epochs"] * shape.train_rows / params["batch_size"]
+            ),
             dtype=np.float32,
         ),
         PyodMethod(
@@ -167,12 +177,12 @@ def classical_methods() -> list[PyodMethod]:
                 "epochs": count(200),
                 "epsilon": positive(0.1),
                 "lr": positive(1e-3),
-                "scaling": Choice("minmax", options=("none", "standard", "minmax", "quantile")),
+                "scaling": Choice("minmax", options=SCALING.options),
                 "max_train_rows": Number(20_000),
             },
-            _lunar,
-            lambda params, shape: 4e-5 * params["epochs"] * shape.train_rows,
-            lambda n_rows: {"n_neighbors": max(1, n_rows // 2)},
-            np.float32,
+            arguments=_lunar,
+            cpu_seconds=lambda params, shape: 4e-5 * params["epochs"] * shape.train_rows,
+            limits=lambda n_rows: {"n_neighbors": max(1, n_rows // 2)},
+            dtype=np.float32,
         ),
     ]

@@ -34,9 +34,8 @@ class ScaledKnn(SingleMethod):
             return np.array([each[0] for each in found], dtype=float)
 
         sample = rows[np.random.default_rng(seed).permutation(len(rows))[:_TYPICAL_ROWS]]
-        typical = distances(sample, k + 1)[:, :, 1:].mean(
-            axis=(1, 2), keepdims=True
-        )  # The nearest is itself.
+        to_others = distances(sample, k + 1)[:, :, 1:]  # A training row's nearest is itself.
+        typical = to_others.mean(axis=(1, 2), keepdims=True)
         return Fitted(
             lambda scored: (distances(scored, k) / np.maximum(typical, 1e-6)).mean(axis=(0, 2)),
             lowered(params, {"n_neighbors": k}),

@@ -29,9 +29,10 @@ class Lockstep(Stacking):
     def stacks(self, tasks: Sequence[Task], device: str) -> list[list[Task]]:
         alike: dict[Hashable, list[Run]] = {}
         for run in self.runs(tasks):
-            first, last = run[0], run[-1]
-            epochs = first.start.state.epochs_done if first.start else 0, last.fit.params["epochs"]
-            alike.setdefault((_shape(first), self.stack_key(first.fit), epochs), []).append(run)
+            first = run[0]
+            from_epoch = first.start.state.epochs_done if first.start else 0
+            to_epoch = run[-1].fit.params["epochs"]
+            alike.setdefault((_shape(first), self.stack_key(first.fit), from_epoch, to_epoch), []).append(run)
         stacks = []
         available = int(MEMORY_SHARE * free_bytes(device))
         for runs in alike.values():
@@ -78,7 +79,7 @@ def _data_key(fit: Fit) -> Hashable:
     return fit.split.key, fit.params["scaling"], sample
 
 
-def starting_states(runs: Sequence[Run]) -> list[Checkpoint]:
+def starting_checkpoints(runs: Sequence[Run]) -> list[Checkpoint]:
     """The checkpoint of every run, or none if a run lacks one."""
     starts = [run[0].start for run in runs if run[0].start is not None]
     return starts if len(starts) == len(runs) else []
@@ -98,7 +99,7 @@ def outcomes_of(stack: Stack, runs: Sequence[Run], device: str, started: float) 
 
     `started` is the `time.perf_counter()` from before the stack was made. Members share the time evenly.
     """
-    seconds = sum(start.seconds for start in starting_states(runs))
+    seconds = sum(start.seconds for start in starting_checkpoints(runs))
     for epoch in sorted({task.fit.params["epochs"] for task in chain(*runs)}):
         stack.train_to(epoch)
         seconds += elapsed(started, device)

@@ -25,7 +25,7 @@ from mcm.training.modules.common import (
     shuffled_order,
 )
 from mcm.training.noise import NoisePool
-from mcm.training.optimiser import StackedAdam
+from mcm.training.optimiser import StackedAdam, per_member
 
 
 class Blueprint:
@@ -96,7 +96,9 @@ class ModuleTrainer:
 
         self.epochs_done = 0
         self.progress = [Progress() for _ in members]
-        self._template, self._schedule, self._device = blueprint.template, blueprint.schedule, device
+        self._template = blueprint.template
+        self._schedule = blueprint.schedule
+        self._device = device
         self._seeds = [member.seed for member in members]
         self._rows = on_device(tables).flatten(0, 1)  # (T·N, D)
         self._held_out = on_device(held_out) if self._schedule.patience else None
@@ -183,7 +185,7 @@ class ModuleTrainer:
         gradients = torch.autograd.grad(losses.sum(), weights, materialize_grads=True)
         with torch.no_grad():
             # New tensors, laid out as the weights are: Adam overwrites them, and autograd's may share memory.
-            decayed = [weight * self._decays.view(-1, *[1] * (weight.dim() - 1)) for weight in weights]
+            decayed = [weight * per_member(self._decays, weight) for weight in weights]
             self._optimizer.step(
                 [own.add_(gradient) for own, gradient in zip(decayed, gradients, strict=True)]
             )

@@ -34,7 +34,9 @@ def parameter_for(argument: inspect.Parameter) -> Parameter:
     if annotation in (bool, "bool") and default is not None:
         return Switch(default)
     takes_text = isinstance(argument.default, str) or annotation in (str, "str")
-    return (_Flag if isinstance(default, bool) else Argument)(default, takes_text=takes_text)
+    if isinstance(default, bool):
+        return _Flag(default, takes_text=takes_text)
+    return Argument(default, takes_text=takes_text)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,6 @@ class _Flag(Argument):
 
     def check(self, name: str, value: Any) -> Any:
         value = super().check(name, value)
-        return (
-            Switch(self.default).check(name, value) if isinstance(value, str) and value != "auto" else value
-        )
+        if isinstance(value, str) and value != "auto":
+            return Switch(self.default).check(name, value)
+        return value

@@ -23,7 +23,7 @@ from sweeps.methods.base import SHARED_PARAMETERS, Checkpoint, Cost, Outcome, Sh
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
 from sweeps.methods.isolation import isolated
-from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_states
+from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_checkpoints
 from sweeps.methods.single import Fitted, OneAtATime
 from sweeps.values import Params, to_json
 
@@ -99,7 +99,7 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
             blueprint = self._blueprint(tables, device)
             if blueprint.obstacle is None:
                 started = time.perf_counter()
-                stack = _Stack(blueprint, runs, tables, starting_states(runs), device)
+                stack = _Stack(blueprint, runs, tables, starting_checkpoints(runs), device)
                 outcomes = list(outcomes_of(stack, runs, device, started))
         if blueprint.obstacle is None:
             yield from outcomes

@@ -10,7 +10,8 @@ def scores_normal_rows_higher(detector: Any) -> bool:
     from sklearn.pipeline import Pipeline
 
     definers = [kind for kind in type(detector).__mro__ if "decision_function" in vars(kind)]
-    if definers and not _is_scikit_learns(definers[0]) and any(map(_is_scikit_learns, definers)):
+    are_scikit_learns = [_is_scikit_learns(kind) for kind in definers]  # The one in force comes first.
+    if any(are_scikit_learns) and not are_scikit_learns[0]:
         return False  # Overridden, which is how one turns the sign round.
     if isinstance(detector, Pipeline):  # Its tags are its last step's, but so is a PyOD class's sign.
         return scores_normal_rows_higher(detector.steps[-1][1])

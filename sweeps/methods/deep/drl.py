@@ -57,13 +57,10 @@ class Drl(DeepMethod):
     }
 
     def cost(self, params: Params, shape: Shape) -> Cost:
-        flops = (
-            2
-            * UNITS
-            * (3 * shape.features + 2 * UNITS)
-            * (3 * params["epochs"] * shape.train_rows + shape.scored_rows)
-        )
-        return Cost(flops, params["epochs"] * math.ceil(shape.train_rows / params["batch_size"]))
+        per_row = 2 * UNITS * (3 * shape.features + 2 * UNITS)
+        rows_forward = 3 * params["epochs"] * shape.train_rows + shape.scored_rows
+        steps = params["epochs"] * math.ceil(shape.train_rows / params["batch_size"])
+        return Cost(per_row * rows_forward, steps)
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         batches = torch.from_numpy(rows).to(device).split(params["batch_size"])

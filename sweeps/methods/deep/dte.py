@@ -16,7 +16,9 @@ N_BINS = 7
 
 
 def noise_scales(n_times: int) -> Tensor:
-    return (1 - (1 - torch.linspace(1e-4, 0.01, n_times, dtype=torch.float64)).cumprod(dim=0)).sqrt().float()
+    betas = torch.linspace(1e-4, 0.01, n_times, dtype=torch.float64)
+    signal_left = (1 - betas).cumprod(dim=0)
+    return (1 - signal_left).sqrt().float()
 
 
 def time_loss(chances: Tensor, times: Tensor, n_times: int) -> Tensor:
@@ -59,9 +61,8 @@ class DteCategorical(DeepMethod):
 
         def loss_of(batch: Tensor) -> Tensor:
             times = torch.randint(len(scales), (len(batch),), device=device)
-            return time_loss(
-                network(batch + scales[times, None] * torch.randn_like(batch)), times, len(scales)
-            )
+            noisy = batch + scales[times, None] * torch.randn_like(batch)
+            return time_loss(network(noisy), times, len(scales))
 
         per_epoch = math.ceil(len(rows) / params["batch_size"])
         steps = min(params["epochs"] * per_epoch, params["max_steps"])

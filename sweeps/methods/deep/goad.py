@@ -24,14 +24,9 @@ from sweeps.values import Params
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
 _LARGE_TABLE_ROWS = 10_000
-_SMALL = {
-    "n_views": 256,
-    "view_width": 32,
-    "hidden": 8,
-    "n_layers": 1,
-    "epochs": 1,
-}  # The authors' for Thyroid
-_LARGE = {"n_views": 64, "view_width": 64, "hidden": 32, "n_layers": 5, "epochs": 25}  # And for KDD
+# The authors' sizes for Thyroid, and for KDD
+_SMALL = {"n_views": 256, "view_width": 32, "hidden": 8, "n_layers": 1, "epochs": 1}
+_LARGE = {"n_views": 64, "view_width": 64, "hidden": 32, "n_layers": 5, "epochs": 25}
 
 
 def _sizes(params: Params, n_rows: int) -> dict[str, int]:
@@ -83,7 +78,7 @@ class Goad(DeepMethod):
         size = _sizes(params, len(rows))
         table = torch.from_numpy(rows).to(device)
         projections = torch.randn(rows.shape[1], size["n_views"] * size["view_width"]).to(device)
-        widths = [size["view_width"], *[size["hidden"]] * size["n_layers"]]
+        widths = [size["view_width"]] + [size["hidden"]] * size["n_layers"]
         trunk = perceptron(widths, leaky, bias=False).append(leaky()).to(device)
         head = nn.Linear(size["hidden"], size["n_views"]).to(device)
         weights = [*trunk.parameters(), *head.parameters()]

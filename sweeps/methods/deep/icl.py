@@ -10,18 +10,26 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import count, positive
-from sweeps.fits import Params, SkipError
+from sweeps.fits import SkipError
 from sweeps.methods.base import Cost, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
 from sweeps.methods.single import Fitted, lowered
+from sweeps.values import Params
 
 _AUTHORS_EPOCHS = 2_000
 _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 
 
 def window_length(params: Params, n_features: int) -> int:
-    default = 2 if n_features <= 40 else 10 if n_features <= 160 else n_features - 150
-    return max(1, min(params["window"] or default, n_features - 1))
+    return max(1, min(params["window"] or _authors_window(n_features), n_features - 1))
+
+
+def _authors_window(n_features: int) -> int:
+    if n_features <= 40:
+        return 2
+    if n_features <= 160:
+        return 10
+    return n_features - 150
 
 
 def _authors_n_models(n_rows: int, n_features: int) -> int:
@@ -79,10 +87,8 @@ class IclNetwork(nn.Module):
         )
 
     def forward(self, rows: Tensor) -> Tensor:
-        rests, windows = (
-            self.embed_rest(rows[:, self.rest_columns]),
-            self.embed_window(rows[:, self.window_columns]),
-        )
+        rests = self.embed_rest(rows[:, self.rest_columns])
+        windows = self.embed_window(rows[:, self.window_columns])
         return matching_scores(rests, windows, self.temperature)
 
     def loss(self, rows: Tensor) -> Tensor:
@@ -119,30 +125,41 @@ class Icl(DeepMethod):
         if n_features < 2:
             raise SkipError("ICL needs at least two features")
         table = torch.from_numpy(rows).to(device)
-        window, n_models = window_length(params, n_features), _n_models(params, n_rows, n_features)
-        batch_size = _batch_size(params, n_features - window + 1)
-        good_enough = 0.001 if n_features <= 40 else 0.01
-        networks, notes = [], [lowered(params, {"window": window})]
+        window = window_length(params, n_features)
+        n_models = _n_models(params, n_rows, n_features)
+        notes = [lowered(params, {"window": window})]
         if not params["n_models"] and n_models < _authors_n_models(n_rows, n_features):
             notes.append(f"capped at {n_models} models (max_models)")
+        networks = []
         for _ in range(n_models):
             order = torch.randperm(n_features) if n_models > 1 else torch.arange(n_features)
             network = IclNetwork(order, window, params["units"], params["temperature"]).to(device)
-            optimizer = torch.optim.Adam(network.parameters(), params["lr"], fused=True)
-            steps_left = params["max_steps"]
-            for _ in range(params["epochs"]):
-                batches = shuffled_batches(table, batch_size)
-                if len(batches) > steps_left:
-                    notes.append(f"capped at {params['max_steps']:,} steps per model (max_steps)")
-                if not steps_left or train_epoch(batches[:steps_left], network.loss, optimizer) < good_enough:
-                    break
-                steps_left = max(0, steps_left - len(batches))
-            else:
-                if params["epochs"] < _AUTHORS_EPOCHS:
-                    notes.append(f"capped at {params['epochs']:,} epochs (epochs)")
+            notes += _train(network, table, params)
             networks.append(network.eval())
 
         def score(block: Tensor) -> Tensor:
             return torch.stack([network(block) for network in networks]).sum(dim=0)
 
-        return Fitted(block_scorer(score, device, 256), "; ".join(dict.fromkeys(filter(None, notes))) or None)
+        distinct_notes = dict.fromkeys(note for note in notes if note)
+        return Fitted(block_scorer(score, device, 256), "; ".join(distinct_notes) or None)
+
+
+def _train(network: IclNetwork, table: Tensor, params: Params) -> list[str]:
+    """Until the loss is as low as the authors ask. Returns a note for each cap that took effect."""
+    batch_size = _batch_size(params, len(network.window_columns))
+    good_enough = 0.001 if table.shape[1] <= 40 else 0.01
+    optimizer = torch.optim.Adam(network.parameters(), params["lr"], fused=True)
+    steps_left = params["max_steps"]
+    notes = []
+    for _ in range(params["epochs"]):
+        batches = shuffled_batches(table, batch_size)
+        if len(batches) > steps_left:
+            notes.append(f"capped at {params['max_steps']:,} steps per model (max_steps)")
+        if steps_left == 0:
+            return notes
+        if train_epoch(batches[:steps_left], network.loss, optimizer) < good_enough:
+            return notes
+        steps_left = max(0, steps_left - len(batches))
+    if params["epochs"] < _AUTHORS_EPOCHS:
+        notes.append(f"capped at {params['epochs']:,} epochs (epochs)")
+    return notes

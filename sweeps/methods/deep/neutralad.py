@@ -28,9 +28,12 @@ def _schedule(params: Params, n_rows: int) -> tuple[int, int]:
 
 def _widths(n_features: int) -> tuple[int, int, int]:
     """Of the transformations, the encoder and the embedding."""
-    hidden, embedding = (
-        (2 * n_features,) * 2 if n_features < 32 else (64, 32) if n_features <= 300 else (256, 64)
-    )
+    if n_features < 32:
+        hidden = embedding = 2 * n_features
+    elif n_features <= 300:
+        hidden, embedding = 64, 32
+    else:
+        hidden, embedding = 256, 64
     return max(24, n_features), max(24, hidden), max(24, embedding)
 
 
@@ -57,7 +60,8 @@ class NeutralNetwork(nn.Module):
 
         self.form = form
         self.first, self.second = stacked(n_features, inner), stacked(inner, n_features)
-        self.encoder = perceptron([n_features, *[hidden] * 4, embedding], activation, bias=False)
+        widths = [n_features, hidden, hidden, hidden, hidden, embedding]
+        self.encoder = perceptron(widths, activation, bias=False)
 
     def forward(self, rows: Tensor) -> Tensor:
         changes = ((rows @ self.first).relu() @ self.second).transpose(0, 1)  # (B, K, D)
@@ -92,18 +96,20 @@ class NeutralAd(DeepMethod):
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         epochs, batch_size = _schedule(params, len(rows))
         table = torch.from_numpy(rows).to(device)
-        network = NeutralNetwork(rows.shape[1], params["n_views"], params["form"], params["batch_norm"]).to(
-            device
-        )
+        network = NeutralNetwork(rows.shape[1], params["n_views"], params["form"], params["batch_norm"])
+        network.to(device)
         optimizer = torch.optim.Adam(
             network.parameters(), params["lr"], weight_decay=params["weight_decay"], fused=True
         )
-        best_loss, best_epoch, best_state = math.inf, _FIRST_KEPT_EPOCH, None
+        best_loss = math.inf
+        best_epoch = _FIRST_KEPT_EPOCH
+        best_state = None
         for epoch in range(1, epochs + 1):
             batches = shuffled_batches(table, batch_size)[: max(1, len(rows) // batch_size)]
             loss = float(train_epoch(batches, lambda batch: network(batch).mean(), optimizer))
             if epoch >= _FIRST_KEPT_EPOCH and loss < best_loss:  # The training loss: no test row is seen.
-                best_loss, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
+                best_loss, best_epoch = loss, epoch
+                best_state = copy.deepcopy(network.state_dict())
             if epoch - best_epoch >= _PATIENCE:
                 break
         if best_state is not None:

@@ -45,7 +45,8 @@ def interpret(model: Ensemble, split: "Split", scores: np.ndarray) -> dict[str, 
         [at_quantile(normals, 0.5), at_quantile(anomalies, 0.9), at_quantile(anomalies, 0.5)]
     ]
     shown = part.network.reconstruct(part.scaler.transform(examples))
-    normal_rows, anomaly_rows = test.features[sample(normals)], test.features[sample(anomalies)]
+    normal_rows = test.features[sample(normals)]
+    anomaly_rows = test.features[sample(anomalies)]
     normal, anomaly = shares(model, normal_rows), shares(model, anomaly_rows)
     normal_masks = part.network.reconstruct(part.scaler.transform(normal_rows[:100])).masks[0].cpu().numpy()
     feature = min(_PAPER_FEATURE, test.features.shape[1] - 1)

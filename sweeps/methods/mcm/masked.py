@@ -26,7 +26,7 @@ from sweeps.fits import Fit, Setting
 from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies, Timing
 from sweeps.methods.isolation import STOCK_ARITHMETIC
-from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_states
+from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_checkpoints
 from sweeps.methods.mcm import latency
 from sweeps.methods.mcm.interpretability import check_masks, interpret
 from sweeps.methods.mcm.refitting import fit_with_column_names
@@ -128,7 +128,7 @@ class _Stack:
         require_memory(recipe, n_rows, n_features, free_bytes(device))
         firsts = [run[0] for run in runs]
         members = [Member.from_params(t.fit.params, t.fit.split.seed, tables.position(t)) for t in firsts]
-        states = [start.state for start in starting_states(runs)]
+        states = [start.state for start in starting_checkpoints(runs)]
         if states:
             self._trainer = Trainer.resume(recipe, members, tables.scaled, states, device)
         else:

@@ -15,5 +15,6 @@ _RUNNING = ("run", "refit", "reference")  # These import torch, which reading a 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `mcm --help` imports no numerical library.
     if name in __all__:
-        return getattr(import_module(f"sweeps.api.{'running' if name in _RUNNING else 'reading'}"), name)
+        module = "sweeps.api.running" if name in _RUNNING else "sweeps.api.reading"
+        return getattr(import_module(module), name)
     raise AttributeError(f"module 'sweeps' has no attribute {name!r}")

@@ -53,12 +53,39 @@ def run(
     packs_per_gpu: int | None = None,
     no_report: bool = False,
 ) -> pd.DataFrame:
-    """`mcm run`, with an argument for each flag. `set` maps a key to a value or to a list of them.
+    """`mcm run`, with an argument for each flag. docs/running.md says more about each.
 
-    `callbacks` are Ray Tune's, such as its TensorBoard logger; they write to `out`/tune.
+    Args:
+        studies: Names of built-in studies, or YAML files.
+        datasets: Names, suites, files or folders, in place of the studies' own.
+        methods: Names, `file.py:Class` or import paths. `all` keeps the studies' own.
+        seeds: In place of the studies' own.
+        set: Maps `KEY` or `METHOD.KEY` to a value, or to a list of values to search.
+        protocol: How rows are split: `released`, `fair`, `adbench` or `given`.
+        select: What picks a setting: `test`, `validation`, `label-free`, `transfer` or `file.py:name`.
+        published_settings: Whether to start from MCM's published settings, and skip its tuning.
+        label: The column that marks anomalies in your tables.
+        out: The store: a folder or an s3:// address.
+        data_dir: Where datasets are kept. The default is $MCM_DATA_DIR, or else your cache.
+        skip_missing: Whether to run without the datasets that cannot be had.
+        device: Where networks train: `auto`, `cpu` or `cuda`.
+        address: The Ray cluster to join. Without one, a private Ray is started.
+        executor: `ray`, or `inline` to train in this process.
+        wait: How many seconds to wait for a cluster to supply a worker.
+        dry_run: Whether only to print the number of fits and their estimated time.
+        sep, decimal, encoding, skip_rows, date_format, categorical, ignore, sheet: How to read your tables,
+            as in docs/your-table.md.
+        timeout: After how many seconds a fit is ended and stored as failed.
+        workers: The most packs to train at once. The default is one for each usable core.
+        callbacks: Ray Tune's, such as its TensorBoard logger. They write to the store's folder `tune`.
+        packs_per_gpu: How many packs share a GPU. The default is two, where the card allows it.
+        no_report: Whether to print the tables without writing report files.
 
-    Returns the stored rows of the planned fits; look at `status` for failures. Bad input raises
-    `mcm.InputError` before any training.
+    Returns:
+        The stored rows of the planned fits. Their `status` shows any failures.
+
+    Raises:
+        mcm.InputError: For bad input, before any training.
     """
     names = [name for study in studies for name in _texts(study)]
     overrides = {key: _items(values) for key, values in (set or {}).items()}
@@ -80,7 +107,14 @@ def run(
         published_settings=published_settings,
         label=label,
         table_options=TableOptions(
-            sep, decimal, encoding, skip_rows, date_format, (*_texts(categorical),), (*_texts(ignore),), sheet
+            sep=sep,
+            decimal=decimal,
+            encoding=encoding,
+            skip_rows=skip_rows,
+            date_format=date_format,
+            categorical=tuple(_texts(categorical)),
+            ignore=tuple(_texts(ignore)),
+            sheet=sheet,
         ),
         out=os.fspath(out),
         data_dir=None if data_dir is None else os.fspath(data_dir),
@@ -128,7 +162,7 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     else:
         where = f"Report: {store.location.describe('report/index.html')}"
     console.print(f"Trained {summary.trained:,} fits. {where}", markup=False, highlight=False, soft_wrap=True)
-    planned = [key for study in summary.run.studies for key in study.keys()]  # noqa: SIM118 (not a dict)
+    planned = frozenset().union(*(study.keys() for study in summary.run.studies))
     return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
 
 
@@ -144,8 +178,18 @@ def refit(
 ) -> Any:
     """Train the setting that a study chose again, on the same rows, and return the detector.
 
-    That is an `mcm.MCM` or `mcm.AutoMCM`, or for any other method an object with `decision_function`,
-    `model` and `params`. `dataset` and `column` may be left out where there is only one.
+    Args:
+        out: The store that the study ran in.
+        study: The study's name.
+        dataset: Needed if the study has several.
+        column: The table's column. It is needed if the study has several.
+        seed: Whose setting and rows to take. The default is the study's first.
+        data_dir: Where datasets are kept.
+        device: Where networks train: `auto`, `cpu` or `cuda`.
+
+    Returns:
+        An `mcm.MCM` or `mcm.AutoMCM`, or for any other method an object with `decision_function`, the fitted
+        `model` and its `params`.
     """
     from sweeps.execution import refit as refitting
 
@@ -154,7 +198,7 @@ def refit(
 
 
 def reference(out: PathText = "results") -> str:
-    """`mcm reference`: copy the shipped fits into a store and build its report. Returns its address."""
+    """`mcm reference`: copy the shipped fits into the store `out`, and return the address of its report."""
     store = Store(out)
     refuse_foreign_files(store, [study for run in Store(FOLDER).read().runs for study in run.studies])
     copy_reference(store)
@@ -167,8 +211,10 @@ def reference(out: PathText = "results") -> str:
 
 
 def _items(value: Any) -> list[Any]:
-    listed = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-    return [item.item() if isinstance(item, np.generic) else item for item in (value if listed else [value])]
+    """One value or several, as a list of Python's own types."""
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        value = [value]
+    return [item.item() if isinstance(item, np.generic) else item for item in value]
 
 
 def _texts(value: PathText | Iterable[PathText]) -> list[str]:

@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (studies, reports, tables, doctor):
-    for name, command in vars(module)["COMMANDS"].items():
+    for name, command in module.COMMANDS.items():
         app.command(name)(command)
 
 
@@ -43,9 +43,8 @@ def _options(
 def main() -> None:
     # Also where a shell has started us with Ctrl-C ignored, as it does for background jobs.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A console without λ must not cost a finished run its table.
+    # A console without λ must not cost a finished run its table.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
         try:

@@ -92,7 +92,9 @@ def _halved(
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Half of the normal rows are tested. Also returns the test anomalies, in the order of their draw."""
     normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
-    half, held_out, aside = len(normals) // 2, 0, {}
+    half = len(normals) // 2
+    held_out = 0
+    aside = {}
     if protocol == "fair":
         normals, anomalies = generator.permutation(normals), generator.permutation(anomalies)
         held_out, known = n_held_out(len(normals)), n_validation(len(anomalies))

@@ -12,9 +12,12 @@ from mcm.writing import replacing
 
 class Location:
     def __init__(self, out: str | os.PathLike[str]) -> None:
-        self.text = os.fspath(out).split("?")[0] if "://" in os.fspath(out) else os.fspath(out)
-        self.local = None if "://" in self.text else Path(out).expanduser().absolute()
-        if self.local is not None:
+        self.text = os.fspath(out)
+        self.local: Path | None = None
+        if "://" in self.text:
+            self.text = self.text.partition("?")[0]  # Without the options for the file system
+        else:
+            self.local = Path(out).expanduser().absolute()
             try:
                 blocker = next(path for path in (self.local, *self.local.parents) if path.exists())
             except OSError as error:

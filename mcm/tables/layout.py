@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -10,96 +10,99 @@ import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError
-from mcm.tables.numbers import KNOWN_UNITS, looks_numeric, to_numbers
-from mcm.tables.text import name_key
+from mcm.tables.footers import Chunks, is_bare_label, is_footnote, is_total, summary_label
+from mcm.tables.numbers import looks_numeric
+from mcm.tables.text import as_text, name_key, shortened
+from mcm.tables.units import known_symbol
 
 _HEADER_SEARCH_ROWS = 50
 _MOST_FOOTER_ROWS = 10
-_TOTAL = r"(grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt(summe)?|average|mean"
-_SUMMARY = re.compile(rf"\b({_TOTAL})\b|[合总總][计計]")
-_FOOTNOTE = re.compile(r"\w: |(\S+ ){3}|^[*#]|^\W+$")
+_MARKED_UNIT = re.compile(r"\[.*\]|\(\D.*\)|°.|[-%$€£]")
+_UNITS_ROW_TEXT = re.compile(r"(?i)units?:?|einheit|text|[ymdhs]{2,4}([-/.: ][ymdhs]{2,4})+")
+
+OpenGrid = Callable[[], Iterator[pd.DataFrame]]
 
 
-def records(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
-    """Chunks of named columns. A row below the header that is left out gets a warning."""
-    chunks = _below_header(grid, path)
+def records(open_grid: OpenGrid, path: Path) -> Iterator[pd.DataFrame]:
+    """Chunks of named columns. A row below the header that is left out gets a warning.
+
+    Args:
+        open_grid: Gives the file's cells in chunks, indexed by line. A long file's total needs a second pass.
+        path: The file, for messages.
+    """
+    chunks = _below_header(open_grid(), path)
     held = next(chunks, None)
     if held is None:
         return
-    if len(held) and _holds_units(held.iloc[0]):
+    if len(held) > 1 and _holds_units(held.iloc[0], held.iloc[1:_HEADER_SEARCH_ROWS]):
         held = _without_row(held, 0, "holds units", path)
+
+    def earlier_chunks() -> Iterator[pd.DataFrame]:
+        for chunk in _below_header(open_grid(), path):
+            yield chunk[chunk.index < held.index[0]]
+
+    is_long = False
     for chunk in chunks:
         if len(chunk) > _MOST_FOOTER_ROWS:
             yield held
-            held = chunk
+            held, is_long = chunk, True
         else:
             held = pd.concat([held, chunk])
+    yield _without_footer(held, earlier_chunks if is_long else None, path)
+
+
+def _without_footer(table: pd.DataFrame, earlier_chunks: Chunks | None, path: Path) -> pd.DataFrame:
     for _ in range(_MOST_FOOTER_ROWS):
-        if len(held) < 3 or not (reason := _footer_reason(held.iloc[:-1], held.iloc[-1])):
+        if len(table) < 3:
             break
-        held = _without_row(held, -1, reason, path)
-    yield held
+        last, above = table.iloc[-1], table.iloc[:-1]
+        if is_footnote(last, above):
+            table = _without_row(table, -1, "is a footnote", path)
+        elif is_total(last, above, earlier_chunks):
+            table = _without_row(table, -1, "is a total", path)
+        else:
+            _warn_of_doubtful_total(last, above, path)
+            break
+    return table
 
 
-def refuse_doubtful_total(table: pd.DataFrame, path: Path) -> None:
+def _warn_of_doubtful_total(last: pd.Series, above: pd.DataFrame, path: Path) -> None:
     """A last row named Total whose numbers do not add up may be a stale total, or the oil company."""
-    for _, cells in table.items():
-        last = cells.iloc[-1]
-        if (
-            isinstance(last, str)
-            and re.fullmatch(f"({_TOTAL}):?", name_key(last))
-            and (cells == last).sum() == 1
-        ):
-            raise InputError(
-                f"The last row of {path} is marked {last!r}, but its numbers are not the columns' sums. "
-                "Delete that row if it is no record, or else move it up."
-            )
+    label = summary_label(last, above)
+    if label is not None and is_bare_label(label):
+        warnings.warn(
+            f"The last row of {path} is marked {label!r}, but its numbers are not the columns' sums or "
+            "means, so it is kept as a record. Delete that row if it is none.",
+            stacklevel=1,
+        )
 
 
 def _without_row(table: pd.DataFrame, position: int, reason: str, path: Path) -> pd.DataFrame:
-    start = ", ".join(table.iloc[position].dropna().head(3))
+    start = shortened(", ".join(table.iloc[position].dropna().head(3)))
     warnings.warn(f"Left out a row of {path} that {reason}: {start!r}.", stacklevel=1)
     return table.drop(index=table.index[position])
 
 
-def _holds_units(row: pd.Series) -> bool:
-    cells = row.dropna().astype("str")
-    is_unit = cells.str.fullmatch(r"\[.*\]|\(\D.*\)|°.|[-%$€£]") | cells.isin(KNOWN_UNITS)
-    return bool(is_unit.mean() > 0.5 and not looks_numeric(cells).any())
+def _holds_units(row: pd.Series, below: pd.DataFrame) -> bool:
+    """Whether the row has units above columns of numbers, and nothing that a record could hold.
 
-
-def _footer_reason(above: pd.DataFrame, row: pd.Series) -> str | None:
-    cells = row.dropna().astype("str")
-    is_number = looks_numeric(cells)
-    words = [cell for name, cell in cells[~is_number].items() if not (above[name] == cell).any()]
-    if len(cells) == 1 and len(row) > 2 and words and _FOOTNOTE.search(words[0]):
-        return "is a footnote"
-    is_marked = any(_SUMMARY.search(name_key(word)) for word in words)
-    has_new_blank = bool((row.isna() & above.notna().all()).any())
-    if not is_number.any():
-        return None
-    # A total may follow a row of means, or the reverse.
-    is_summary = above.tail(2).map(lambda cell: bool(_SUMMARY.search(name_key(cell)))).any(axis=1)
-    above = above.drop(index=is_summary.index[is_summary & is_marked])
-    sums, means = np.array([_summarises(cell, above[name]) for name, cell in cells[is_number].items()]).T
-    if is_marked:
-        is_total = has_new_blank or sums.any() or means.all()
-    else:
-        is_total = len(above) >= 5 and sums.sum() >= max(2 - has_new_blank, len(sums) / 2)
-    return "is a total" if is_total else None
-
-
-def _summarises(cell: str, column: pd.Series) -> tuple[bool, bool]:
-    """Whether the cell is the column's sum, and whether it is its mean, under either decimal mark."""
-    is_sum = is_mean = False
-    for mark in ".," if column.str.contains(",", regex=False).any() else ".":
-        value, numbers = to_numbers(pd.Series([cell]), mark).item(), to_numbers(column, mark)
-        # Under a column of zeros, or of zeros and a one, any record would pass for the sum.
-        is_sum |= bool(
-            (numbers.abs() > 0).sum() > 1 and value and np.isclose(value, numbers.sum(), rtol=1e-3)
-        )
-        is_mean |= bool(np.isclose(value, numbers.mean(), rtol=1e-2))
-    return is_sum, is_mean
+    Above text, `m` and `l` are as likely to be a sex and a size.
+    """
+    cells = as_text(row).dropna()
+    if looks_numeric(cells).any():
+        return False
+    n_units = n_other_words = 0
+    for name, cell in cells.items():
+        column = as_text(below[name]).dropna()
+        is_marked = _MARKED_UNIT.fullmatch(cell)
+        if not looks_numeric(column).mean() > 0.5:
+            if (column == cell).any() or not (is_marked or _UNITS_ROW_TEXT.fullmatch(cell)):
+                return False
+        elif is_marked or any(known_symbol(part) for part in cell.split("/")):
+            n_units += 1
+        else:
+            n_other_words += 1
+    return n_units > n_other_words
 
 
 def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataFrame]:
@@ -110,7 +113,8 @@ def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataF
         return
     filled = first.head(_HEADER_SEARCH_ROWS).notna().sum(axis=1).to_numpy()
     # A title fills a cell or two. A header fills all, or all but that of an unnamed index.
-    at = int((filled >= max(filled.max() * 0.6, min(filled.max(), 2))).argmax())
+    fewest_names = max(filled.max() * 0.6, min(filled.max(), 2))
+    at = int((filled >= fewest_names).argmax())
     header = first.iloc[at].dropna().astype("str")
     _check_header(header, first.iloc[at + 1 : at + _HEADER_SEARCH_ROWS], path)
 
@@ -119,16 +123,17 @@ def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataF
         stray = chunk[unnamed].stack().dropna()
         if len(stray):
             raise InputError(
-                f"{path} has the cell {stray.iloc[0]!r} in a column without a header. Name that column, "
-                "quote cells that hold the separator, or give --sep or --skip-rows."
+                f"{path} has the cell {shortened(stray.iloc[0])!r} in a column without a header. "
+                "Name that column, quote cells that hold the separator, or give --sep or --skip-rows."
             )
         named = chunk[header.index]
-        # Files that were joined repeat their header.
-        yield named[(named != header).any(axis=1) | (len(header) == 1)].set_axis(header.tolist(), axis=1)
+        if len(header) > 1:  # Files that were joined repeat their header.
+            named = named[(named != header).any(axis=1)]
+        yield named.set_axis(header.tolist(), axis=1)
 
 
 def _without_blanks(chunk: pd.DataFrame) -> pd.DataFrame:
-    stripped = chunk.astype("str").apply(lambda cells: cells.str.strip())
+    stripped = chunk.apply(lambda cells: cells.str.strip())
     return stripped.where(stripped != "").dropna(how="all")
 
 
@@ -136,8 +141,8 @@ def _check_header(header: pd.Series, below: pd.DataFrame, path: Path) -> None:
     names = header.tolist()
     if len(names) == 1 and any(mark in names[0] for mark in ",;\t|"):
         raise InputError(
-            f"{path} reads as a single column, {names[0]!r}. Look for an unclosed quote or a row with too "
-            "few or too many cells, or give the separator with --sep."
+            f"{path} reads as a single column, {shortened(names[0])!r}. Look for an unclosed quote or a row "
+            "with too few or too many cells, or give the separator with --sep."
         )
     is_number = looks_numeric(header)
     if is_number.mean() > 0.5 and not _are_labels(header[is_number], below):

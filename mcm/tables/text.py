@@ -15,6 +15,7 @@ _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.mak
     "\u00a0\u202f\u2009\u2212\u2019", "   -'"
 )
 _SAMPLE_CELLS = 5_000
+_LONGEST_SHOWN_CELL = 80
 
 
 def name_key(name: object) -> str:
@@ -26,7 +27,9 @@ def category_key(category: object) -> str:
     """`name_key`, without a closing period. A code is the same as 7, 7.0 and, before a spreadsheet, 007."""
     key = name_key(category)
     code = re.fullmatch(r"(-?)0*(\d+)(\.0+|,0{1,2})?", key)
-    return code[1] + code[2] if code else key.removesuffix(".") or key
+    if code:
+        return code[1] + code[2]
+    return key.removesuffix(".") or key
 
 
 def is_text(cells: pd.Series) -> bool:
@@ -43,7 +46,8 @@ def as_text(cells: pd.Series) -> pd.Series:
         ) from None
     if not text.str.isascii().all():
         text = text.str.translate(_PLAIN_FORMS)
-    return text.where(~text.str.lower().isin(_BLANKS))
+    is_blank = text.str.lower().isin(_BLANKS)
+    return text.mask(is_blank) if is_blank.any() else text
 
 
 def sample(cells: pd.Series) -> pd.Series:
@@ -54,3 +58,11 @@ def sample(cells: pd.Series) -> pd.Series:
 
 def is_spreadsheet_error(cells: pd.Series) -> pd.Series:
     return as_text(cells).str.fullmatch(_SPREADSHEET_ERROR)
+
+
+def shortened(cell: object) -> str:
+    """A cell's text, cut to fit into a message."""
+    text = str(cell)
+    if len(text) <= _LONGEST_SHOWN_CELL:
+        return text
+    return text[:_LONGEST_SHOWN_CELL] + "…"

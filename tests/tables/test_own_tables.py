@@ -14,8 +14,9 @@ from mcm import MCM, InputError
 from mcm.tables import reading
 from mcm.tables.numbers import to_numbers
 from mcm.tables.options import TableOptions
+from mcm.tables.parsing import parse_new_table
 
-FIT = f"fit -m mcm {TINY_FLAGS} -o m.mcm"
+FIT = f"fit -m mcm {TINY_FLAGS} --set calibration=training -o m.mcm"
 TABLE = orders(40)
 CLEAN = TABLE.to_csv(index=False)
 SEMICOLONS = TABLE.to_csv(index=False, sep=";", decimal=",")
@@ -40,12 +41,10 @@ def test_explain_names_the_planted_faults_first(mcm):
     assert "3 categories" in out
     fresh = orders(200, seed=1)
     faulty, planted = fresh.copy(), ["weight", "price", "length", "width", "region"]
-    for row, column in enumerate(
-        planted[:4]
-    ):  # Towards the other side, so that no value is extreme by itself
-        faulty.loc[row, column] -= (
-            4 * fresh[column].std() * np.sign(fresh.loc[row, column] - fresh[column].mean())
-        )
+    for row, column in enumerate(planted[:4]):
+        # Towards the other side, so that no value is extreme by itself
+        side = np.sign(fresh.loc[row, column] - fresh[column].mean())
+        faulty.loc[row, column] -= 4 * fresh[column].std() * side
     faulty.loc[4, "region"] = "atlantis"
     faulty.to_csv("new.csv", index=False)
     scored = scores_of(mcm, "new.csv", "--explain 2")
@@ -87,15 +86,30 @@ SAVED_FORMS = {
 }
 
 
-@pytest.mark.parametrize("name", [*SAVED_FORMS, "t.parquet", "t.xlsx"])
-def test_saved_forms_give_the_result_of_the_clean_file(mcm, fitted, name):
+def save_in_form(name):
     if name in SAVED_FORMS:
         Path(name).write_bytes(SAVED_FORMS[name].encode())
+    elif name == "t.parquet":
+        TABLE.to_parquet(name)
     else:
-        TABLE.to_parquet(name) if name == "t.parquet" else TABLE.to_excel(name, index=False, startrow=2)
+        TABLE.to_excel(name, index=False, startrow=2)
+
+
+@pytest.mark.parametrize("name", [*SAVED_FORMS, "t.parquet", "t.xlsx"])
+def test_saved_forms_give_the_values_of_the_clean_file(name):
+    save_in_form(name)
+    parsed, _ = parse_new_table(reading.read_table(Path(name), TableOptions()), TableOptions())
+    assert parsed.columns.str.lower().tolist() == TABLE.columns.tolist()
+    assert parsed.to_numpy().tolist() == TABLE.to_numpy().tolist()
+
+
+@pytest.mark.slow
+def test_a_model_scores_a_table_alike_in_any_form(mcm, fitted):
     clean = scores_of(mcm, "clean.csv")
-    pd.testing.assert_frame_equal(scores_of(mcm, name), clean)
-    assert mcm(f"{FIT} --id order", name).status == 0
+    for name in ("semicolons.csv", "upper[1].CSV", "money.csv", "us-dates.csv", "t.parquet", "t.xlsx"):
+        save_in_form(name)
+        pd.testing.assert_frame_equal(scores_of(mcm, name), clean)
+    assert mcm(f"{FIT} --id order t.xlsx").status == 0
     assert scores_of(mcm, "clean.csv")["score"].tolist() == clean["score"].tolist()
 
 
@@ -129,7 +143,6 @@ def test_numbers_read_alike_with_either_mark(number, template, comma):
     [
         ("", "no rows"),
         ("a,b\n", "no rows"),
-        ("a,b\nx,2\ny,3\nTotal,9\n", "Delete that row"),
         ("a,b\n1,2\n", "at least 2"),
         ("1.5,2\n3,4\n5,6\n", "Add a header"),
         ("a,A\n1,2\n3,4\n", "two columns"),
@@ -160,10 +173,11 @@ def test_what_is_done_with_each_kind_of_column():
         "constant": "constant",
         "empty": "empty",
         "gappy": "5 missing",
+        "logged": "time of day",
+        "shop": "5 rarer",
+        "express": "true or false",
     }
-    for column, word in (
-        expected | {"logged": "time of day", "shop": "5 rarer", "express": "true or false"}
-    ).items():
+    for column, word in expected.items():
         assert word in model.columns_[column]
     later = table.assign(logged=table["logged"] + pd.Timedelta(weeks=500), order="new")
     np.testing.assert_allclose(model.decision_function(later), model.decision_scores_, rtol=1e-4)

@@ -1,5 +1,6 @@
 """Fitting, scoring and checking table files, as `mcm fit`, `mcm score` and `mcm check` do."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -16,21 +17,27 @@ from mcm.errors import InputError
 from mcm.tables.columns import Blanks, Column, NumberColumn
 from mcm.tables.encoding import TableEncoder
 from mcm.tables.kinds import infer_kinds
+from mcm.tables.limits import refuse_oversized_cells
 from mcm.tables.names import find_column, select_columns
 from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import (
-    KIND_WORDS,
+    ParsedCells,
     find_notation,
     parse_cells,
     parse_labels,
     parse_new_table,
     parse_table,
+    wanted_cell,
 )
+from mcm.tables.percentages import is_mostly_percentages
 from mcm.tables.reading import read_chunks, read_table
+from mcm.tables.text import is_text
 from mcm.writing import csv_text
 
 _MOST_SCORED_IN_FIT = 20_000
 _FEWEST_CHECKED_ROWS = 10
+_FORMULA_START = r"\s*[-=+@]|[\t\r]"
+_SIGNED_NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?%?"
 
 
 @dataclass
@@ -63,6 +70,27 @@ class _Table:
         return notes
 
 
+def _warn_of_idle_options(options: TableOptions, encoder: TableEncoder, cells: pd.DataFrame) -> None:
+    """Of the options that say how cells are read. Those for the file itself are judged as it is read."""
+    text_kinds = {
+        encoder.kinds[name]
+        for name, column in select_columns(cells, encoder.kinds).items()
+        if is_text(column)
+    }
+    if options.date_format is not None and "date" not in encoder.kinds.values():
+        warnings.warn(
+            "--date-format has no effect, since no column holds dates in that format.", stacklevel=1
+        )
+    if options.decimal is not None and "number" not in text_kinds:
+        warnings.warn("--decimal has no effect, since no column holds numbers as text.", stacklevel=1)
+    notes = {column.name: column.note for column in encoder.columns}
+    for wanted in options.categorical:
+        name = str(find_column(wanted, cells))
+        if name not in encoder.kinds:
+            note = notes.get(name, "left out: --ignore")
+            warnings.warn(f"--categorical {wanted} has no effect, since that column is {note}.", stacklevel=1)
+
+
 def fit_file(
     model: Detector, path: Path, options: TableOptions, *, id_column: str | None, label: str | None
 ) -> tuple[dict[str, str], int]:
@@ -77,6 +105,7 @@ def fit_file(
     model.fit_parsed(parsed, notation, max_scored=_MOST_SCORED_IN_FIT)
     encoder = model.encoder_
     assert encoder is not None  # A file's columns have names.
+    _warn_of_idle_options(options, encoder, cells)
     model.extras_["id_column"] = table.id_column
     return table.noted(encoder, notation), len(cells)
 
@@ -103,19 +132,28 @@ def score_file(
     chunks = read_chunks(path, options)
     first = next(chunks)
     encoder = model.encoder_ or _by_position(model, _Table.of(first, id_column, None).cells, options)
+    _warn_of_idle_options(options, encoder, first)
     notation = encoder.notation
     for position, chunk in enumerate(chain([first], chunks)):
+        refuse_oversized_cells(select_columns(chunk, encoder.kinds), path)
         # The first chunk binds the others, so that one file is never read in two ways.
         notation = find_notation(chunk, encoder.kinds, options, notation, binding=position > 0)
-        rows, names = parse_table(chunk, encoder.kinds, options, notation), _row_names(chunk, id_column)
-        if model.encoder_ is None and (is_blank := rows.isna().any(axis=1)).any():
-            raise InputError(
-                f"Row {is_blank.idxmax()} has a blank, which a model of an array cannot score. Fill it."
-            )
+        rows = parse_table(chunk, encoder.kinds, notation)
+        if model.encoder_ is None:
+            _refuse_blanks(rows)
+        names = _row_names(chunk, id_column)
         size = explained_rows(encoder) if explain else len(rows)
         for start in range(0, len(rows), size):
             block = rows.iloc[start : start + size]
             yield _scored(model, encoder, block, names[block.index], explain)
+
+
+def _refuse_blanks(rows: pd.DataFrame) -> None:
+    has_blank = rows.isna().any(axis=1)
+    if has_blank.any():
+        raise InputError(
+            f"Row {has_blank.idxmax()} has a blank, which a model of an array cannot score. Fill it."
+        )
 
 
 def _scored(
@@ -162,39 +200,59 @@ def check_file(
     share = CONTAMINATION.check("contamination", model.contamination)
     whole = read_table(path, options)
     table = _Table.of(whole, id_column, label)
-    if (n_rows := (~table.is_known_anomaly).sum()) < _FEWEST_CHECKED_ROWS:
+    n_rows = (~table.is_known_anomaly).sum()
+    if n_rows < _FEWEST_CHECKED_ROWS:
         raise InputError(
             f"Checking needs at least {_FEWEST_CHECKED_ROWS} rows to compare with each other, but {path} has "
             f"{n_rows}. Give it more rows."
         )
     kinds = infer_kinds(table.cells, options)
     notation = find_notation(table.cells, kinds, options)
-    parsed, unreadable = parse_cells(table.cells, kinds, notation)
-    encoder = TableEncoder.fit_parsed(parsed, notation)
-    rows, is_unreadable = parsed[list(encoder.kinds)], unreadable[list(encoder.kinds)].to_numpy()
+    parsed = parse_cells(table.cells, kinds, notation)
+    for mixture in parsed.mixtures.values():
+        warnings.warn(
+            f"{mixture.description}, and their sizes disagree if 5% is 0.05. The cells in the rarer form "
+            "count as unreadable. Write them all in one way.",
+            stacklevel=1,
+        )
+    encoder = TableEncoder.fit_parsed(parsed.values, notation)
+    _warn_of_idle_options(options, encoder, table.cells)
+    used = list(encoder.kinds)
+    is_unreadable = parsed.is_unreadable[used].to_numpy()
 
-    reasons = check_rows(model, encoder, rows, table.is_known_anomaly, is_unreadable)
-    reasons.observed[is_unreadable] = whole[rows.columns].astype("str").to_numpy()[is_unreadable]
-
+    reasons = check_rows(model, encoder, parsed.values[used], table.is_known_anomaly, is_unreadable)
+    reasons.observed[is_unreadable] = whole[used].astype("str").to_numpy()[is_unreadable]
     is_flagged = (reasons.scores > np.quantile(reasons.scores, 1 - share)) | is_unreadable.any(axis=1)
     result = _result(_row_names(whole, table.id_column), reasons.scores, is_flagged)
-    wanted = np.where(is_unreadable, [KIND_WORDS.get(kind, "a value") for kind in encoder.kinds.values()], "")
-    result = result.assign(**reasons.as_columns(explain), reason=reasons.in_words(wanted, notation.units))
+    result = result.assign(**reasons.as_columns(explain), reason=_sentences(reasons, encoder, whole, parsed))
     own = whole.drop(columns=table.id_column or [])
     return Findings(
         result.join(own, rsuffix=" (table)"),
-        {name: whole[name][cells] for name, cells in unreadable.items() if cells.any()},
+        {name: whole[name][cells] for name, cells in parsed.is_unreadable.items() if cells.any()},
         table.noted(encoder, notation),
     )
 
 
+def _sentences(
+    reasons: Reasons, encoder: TableEncoder, cells: pd.DataFrame, parsed: ParsedCells
+) -> list[str]:
+    wanted = {name: wanted_cell(name, kind, encoder.notation) for name, kind in encoder.kinds.items()}
+    units = dict(encoder.notation.units)
+    for name, kind in encoder.kinds.items():
+        if name in parsed.mixtures:
+            wanted[name] = f"{parsed.mixtures[name].commoner_form} like most of its column"
+        if kind == "number" and is_mostly_percentages(cells[name]):
+            units[name] = "%"
+    unreadable_as = np.where(parsed.is_unreadable[list(wanted)], list(wanted.values()), "")
+    return reasons.in_words(unreadable_as, units, encoder.gaps(parsed.values))
+
+
 def write_csv(chunks: Iterable[pd.DataFrame], file: IO[str]) -> None:
+    """Text that a spreadsheet would run as a formula is written so that it is only shown."""
     for position, chunk in enumerate(chunks):
         chunk = chunk.copy(deep=False)
         for name in chunk.select_dtypes(exclude="number"):
             text = chunk[name].astype("str")
-            risky = text.str.match(r"\s*[-=+@]|[\t\r]") & ~text.str.fullmatch(
-                r"[-+]?[\d.,]+([eE][-+]?\d+)?%?"
-            )
-            chunk[name] = text.mask(risky, text[risky].map(csv_text))
+            is_risky = text.str.match(_FORMULA_START) & ~text.str.fullmatch(_SIGNED_NUMBER)
+            chunk[name] = text.mask(is_risky, text[is_risky].map(csv_text))
         chunk.rename(columns=csv_text).to_csv(file, index=False, header=position == 0, lineterminator="\n")

@@ -11,6 +11,7 @@ from mcm.detectors.explanations import explain_features
 from mcm.tables.columns import POOLED
 from mcm.tables.dates import EPOCH
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.text import shortened
 from mcm.tables.zones import holds_times
 
 _EXPLAINED_CELLS = 2**19  # Per block; explaining holds every member's shares at once.
@@ -50,9 +51,8 @@ class Reasons:
         columns = {}
         for place, chosen in enumerate(self.ranked(count).T, 1):
             at = np.arange(len(chosen)), chosen
-            is_idle = (self.observed[at] == self.expected[at]) | (
-                ~self.differs[at] & _is_number(self.expected[at])
-            )
+            is_expected_number = ~self.differs[at] & _is_number(self.expected[at])
+            is_idle = is_expected_number | (self.observed[at] == self.expected[at])
             shares = (self.contributions[at] / np.maximum(self.scores, 1e-300)).round(4)
             columns[f"column_{place}"] = np.where(is_idle, "", self.names[at])
             columns[f"share_{place}"] = np.where(is_idle, np.nan, shares)
@@ -60,35 +60,48 @@ class Reasons:
             columns[f"expected_{place}"] = np.where(is_idle, "", self.expected[at])
         return columns
 
-    def in_words(self, unreadable_as: np.ndarray, units: dict[str, str]) -> list[str]:
-        """A sentence a row. `unreadable_as` says what a cell that could not be read should have been."""
+    def in_words(self, unreadable_as: np.ndarray, units: dict[str, str], gaps: pd.DataFrame) -> list[str]:
+        """A sentence a row.
+
+        Args:
+            unreadable_as: What each cell that could not be read should have been, and otherwise "".
+            units: By column. Under "%", 0.05 is shown as 5%.
+            gaps: For each column of dates that follows another, how long after it each date is.
+        """
+        observed = self.observed.copy()
+        for name, gap in gaps.items():
+            column = list(self.names[0]).index(name)
+            is_shown = (observed[:, column] != "") & (unreadable_as[:, column] == "")
+            observed[is_shown, column] += " (" + gap.to_numpy(dtype=object)[is_shown] + ")"
+
         sentences = []
         for row, columns in enumerate(self.ranked(_MOST_CLAUSES)):
             least = _LEAST_CLAUSE_SHARE * self.contributions[row, columns[0]]
-            clauses = [
-                _clause(
-                    name,
-                    self.observed[row, at],
-                    self.expected[row, at],
-                    unreadable_as[row, at],
-                    units.get(name),
-                )
-                for at, name in zip(columns, self.names[row, columns], strict=True)
-                if self.differs[row, at] and self.contributions[row, at] >= least
-            ]
+            clauses = []
+            for column in columns:
+                at, name = (row, column), self.names[row, column]
+                if unreadable_as[at]:
+                    clauses.append(f"{name} is {shortened(observed[at])!r}, which is not {unreadable_as[at]}")
+                elif self.differs[at] and self.contributions[at] >= least:
+                    clauses.append(_clause(name, observed[at], self.expected[at], units.get(name)))
             sentences.append("; ".join(clauses) or "no single cell stands out")
         return sentences
 
 
-def _clause(name: str, observed: str, expected: str, unreadable_as: str, unit: str | None) -> str:
-    if unreadable_as:
-        return f"{name} is {observed!r}, which is not {unreadable_as}"
+def _clause(name: str, observed: str, expected: str, unit: str | None) -> str:
     if expected == POOLED:  # The model does not know which of those values the similar rows have.
-        return f"{name} is {observed or 'blank'}, which is unusual for rows like this one"
-    observed, expected = (
-        f"{text} {unit or ''}".strip() if text else "blank" for text in (observed, expected)
-    )
-    return f"{name} is {observed}, where {expected} was expected"
+        return f"{name} is {_with_unit(observed, unit)}, which is unusual for rows like this one"
+    return f"{name} is {_with_unit(observed, unit)}, where {_with_unit(expected, unit)} was expected"
+
+
+def _with_unit(cell: str, unit: str | None) -> str:
+    if not cell:
+        return "blank"
+    if unit is None:
+        return shortened(cell)
+    if unit == "%":
+        return f"{100 * float(cell):.12g}%"
+    return f"{cell} {unit}"
 
 
 def explained_rows(encoder: TableEncoder) -> int:

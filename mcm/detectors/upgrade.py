@@ -1,7 +1,8 @@
 """Turns models of older formats into current ones as they are read. No other module knows those formats.
 
 - Format 1 had its classes in other modules, no held-out scores, and other rules for reading cells.
-- Format 2 described every kind of column with one class, dropped UTC offsets, and had no penalty for blanks.
+- Format 2 described every kind of column with one class, and had no penalty for blanks. It dropped UTC
+  offsets, took mW for MW, did not look for mixed percentages, and tried ISO 8601 before a stated date format.
 
 `import mcm` loads this module, so it imports nothing large until an old model is met.
 """
@@ -100,7 +101,7 @@ def _params_of_old_models(class_name: str) -> Json:
 
 
 def _current_encoder(columns: list[Json], notation: Json) -> Json:
-    notation = dict(notation)
+    notation = notation | {"unit_case_counts": False, "checks_percentages": False, "date_format_wins": False}
     # Format 2 has this field. It is true in a model of format 1 that was saved again.
     if notation.pop("format_1", True):
         notation |= {"percent_exponent": 0, "offsets": "converted", "errors_are_blank": False}

@@ -107,7 +107,8 @@ class NumberColumn(UsedColumn):
 
     @property
     def width(self) -> int:
-        return 1 + int(self.had_blanks) + int(self.is_constant)
+        n_marks = [self.had_blanks, self.is_constant].count(True)
+        return 1 + n_marks
 
     @property
     def had_blanks(self) -> bool:

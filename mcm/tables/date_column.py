@@ -46,7 +46,7 @@ class DateColumn(UsedColumn):
 
     @property
     def width(self) -> int:
-        return len(self.parts) + int(self.had_blanks)
+        return len(self.parts) + 1 if self.had_blanks else len(self.parts)
 
     @property
     def had_blanks(self) -> bool:
@@ -69,6 +69,15 @@ class DateColumn(UsedColumn):
             return text.mask(features[:, -1] == 1)
         return text
 
+    def gaps(self, parsed: pd.DataFrame) -> list[str]:
+        """How long after the column that it follows each date is, in words."""
+        days = _days_between(parsed[self.name], parsed[self.since])
+        return [f"{self.since} is blank" if np.isnan(gap) else self._gap_in_words(gap) for gap in days]
+
+    def _gap_in_words(self, days: float) -> str:
+        side = "before" if days < 0 else "after"
+        return f"{_span_in_words(abs(days))} {side} {self.since}"
+
     def _in_words(self, parts: pd.DataFrame) -> pd.Series:
         text = pd.Series("", parts.index)
         if "day" in parts:
@@ -82,7 +91,7 @@ class DateColumn(UsedColumn):
             times = EPOCH + _share_of_cycle(parts["sine"], parts["cosine"]) * _DAY
             text += times.dt.round("s").dt.strftime(" %H:%M")
         if "gap" in parts:
-            text += parts["gap"].map(lambda days: f"{_span_in_words(days)} after {self.since}")
+            text += parts["gap"].map(self._gap_in_words)
         return text.str.strip()
 
 
@@ -124,7 +133,8 @@ def _part_values(
     }
     if "era" in parts:
         years_outside = (dates.dt.year - dates.dt.year.clip(*years)).abs().to_numpy(float)
-        values["era"] = np.where(np.isnan(days), np.nan, UNSEEN * (years_outside > _ERA_MARGIN_YEARS))
+        era = np.where(years_outside > _ERA_MARGIN_YEARS, UNSEEN, 0.0)
+        values["era"] = np.where(np.isnan(days), np.nan, era)
     if "gap" in parts:
         values["gap"] = _days_between(parsed[name], parsed[since])
     return np.column_stack([values[part] for part in parts])
@@ -155,8 +165,10 @@ def _share_of_cycle(sine: pd.Series, cosine: pd.Series) -> pd.Series:
 
 def _span_in_words(days: float) -> str:
     hours = 24 * days
-    if abs(days) >= 1:
+    if days == 1:
+        return "1 day"
+    if days >= 2:
         return f"{days:,.0f} days"
-    if abs(hours) >= 2:
+    if hours >= 2:
         return f"{hours:.1f} h"
     return f"{60 * hours:.0f} min"

@@ -1,9 +1,11 @@
 """Dates and times of day as people write them."""
 
+import re
+
 import pandas as pd
 
 from mcm.errors import InputError
-from mcm.tables.options import Offsets
+from mcm.tables.options import Notation
 from mcm.tables.text import as_text, is_text
 from mcm.tables.zones import (
     clock_times,
@@ -15,6 +17,7 @@ from mcm.tables.zones import (
 )
 
 EPOCH = pd.Timestamp("1970-01-01")  # A time of day without a date falls on this day.
+_STRPTIME_EPOCH = pd.Timestamp("1900-01-01")
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-05-31
     r"\d\d?[-/.]\d\d?[-/.]\d{4}",  # 31.05.2024
@@ -24,76 +27,155 @@ _DAYS = (
 )
 _DATE = rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?"
 _TIME = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
+_DAY_AND_TIME = r"^(.*?),?[ T](\d\d?:\d\d.*)$"
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)"
+_LONGER_THAN_A_DAY = r"(2[4-9]|[3-9]\d|\d{3,}):[0-5]\d|\d+ days?\b"
+# Applied in order, these turn the ways to write a twelve-hour time into one: 9:30 am.
+_TWELVE_HOUR_FORMS = {
+    r"(?i)(\d) ?([ap])\.? ?m\b\.?": r"\1 \2m",  # 9:30 a.m.
+    r"(?i)(\d:\d\d) ?([ap])$": r"\1 \2m",  # 9:30a
+    r"(?i)(^| )(\d\d?)\.(\d\d [ap]m)": r"\1\2:\3",  # 9.30 am
+    r"(?i)(^| )(\d\d?) ([ap]m)": r"\1\2:00 \3",  # 9 am
+    r"(?i)^(12(:00)? )?noon$": "12:00 pm",
+    r"(?i)^(12(:00)? )?midnight$": "12:00 am",
+}
 
 
 def looks_dated(text: pd.Series, date_format: str | None) -> pd.Series:
-    found = text.str.fullmatch(_DATE)
+    plain = _with_plain_times(text)
+    found = plain.str.fullmatch(_DATE)
     if date_format is not None:
-        found |= _parse(text, date_format).notna()
-    if text.str.match(
-        r"(2[4-9]|[3-9]\d|\d{3,}):[0-5]\d|\d+ days?\b"
-    ).any():  # Then the rest are durations too.
+        found |= _as_stated(without_zone(plain), date_format).notna()
+    if text.str.match(_LONGER_THAN_A_DAY).any():  # Then the other times are durations too.
         return found
-    return found | without_zone(text).str.fullmatch(_TIME)
+    return found | without_zone(plain).str.fullmatch(_TIME)
+
+
+def are_packed_dates(text: pd.Series, date_format: str) -> bool:
+    """Whether numbers are dates in a stated format such as %d%m%Y. Few quantities pass for a month."""
+    if "%m" not in date_format:
+        return False
+    text = _with_leading_zero(text, date_format)
+    return bool((_parse(text, date_format).dt.strftime(date_format) == text).mean() >= 0.9)
 
 
 def shown_order(text: pd.Series) -> bool | None:
     """Whether the day comes first, if any of the dates shows it."""
-    day_first = text.str.match(r"(1[3-9]|[23]\d)[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d\d").sum()
-    month_first = text.str.match(r"\d\d?[-/.](1[3-9]|[23]\d)[-/.]\d\d").sum()
-    return None if day_first == month_first else bool(day_first > month_first)
+    n_day_first = text.str.match(r"(1[3-9]|[23]\d)[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d\d").sum()
+    n_month_first = text.str.match(r"\d\d?[-/.](1[3-9]|[23]\d)[-/.]\d\d").sum()
+    if n_day_first == n_month_first:
+        return None
+    return bool(n_day_first > n_month_first)
 
 
 def from_numbers(numbers: pd.Series) -> pd.Series:
     """A spreadsheet's serial days, 20240531, and Unix seconds. For our times, their ranges do not overlap."""
     serial = pd.to_datetime(numbers.where(numbers.between(20_000, 80_000)), unit="D", origin="1899-12-30")
-    packed = numbers.where(numbers.between(1900_00_00, 2200_00_00) & (numbers % 1 == 0))
+    digits = numbers.where(numbers.between(1900_00_00, 2200_00_00) & (numbers % 1 == 0))
+    packed = _parse(digits.astype("Int64").astype("str"), "%Y%m%d")
     unix = pd.to_datetime(numbers.where(numbers.between(3e8, 5e9)), unit="s")
-    forms = [serial, _parse(packed.astype("Int64").astype("str"), "%Y%m%d"), unix]
-    first, second, third = (dates.dt.round("s").dt.as_unit("us") for dates in forms)
-    return first.fillna(second).fillna(third)
+    return _to_the_second(serial).fillna(packed).fillna(_to_the_second(unix))
 
 
-def to_dates(
-    cells: pd.Series, date_format: str | None, day_first: bool | None, offsets: Offsets
-) -> pd.Series:
+def _to_the_second(dates: pd.Series) -> pd.Series:
+    return dates.dt.round("s").dt.as_unit("us")
+
+
+def to_dates(cells: pd.Series, notation: Notation) -> pd.Series:
     """A parsed column of dates, as `zones.py` describes it, with NaT for all that is not a date."""
-    if cells.dtype.kind == "M" and offsets == "kept":
+    if cells.dtype.kind == "M" and notation.offsets == "kept":
         return cells
     if holds_times(cells):
         clock, minutes = clock_times(cells), utc_offsets(cells)
     else:
-        text = as_text(cells)
-        if date_format is not None:
-            date_format = date_format.replace("%z", "").replace("%Z", "").strip()
-        clock = _from_text(without_zone(text), date_format, day_first, is_text(cells))
+        text = _with_plain_times(as_text(cells))
         minutes = written_offsets(text)
-    if offsets == "dropped":
+        if notation.date_format is None:
+            day_first = notation.day_first.get(str(cells.name))
+            clock = _recognised(without_zone(text), day_first, was_text=is_text(cells))
+        else:
+            clock = _with_format(without_zone(text), notation.date_format, notation.date_format_wins)
+    if notation.offsets == "dropped":
         return clock
-    if offsets == "converted":
+    if notation.offsets == "converted":
         return clock - pd.to_timedelta(minutes.fillna(0), "min")
     return with_offsets(clock, minutes)
 
 
-def _from_text(text: pd.Series, date_format: str | None, day_first: bool | None, was_text: bool) -> pd.Series:
-    text = text.mask(text.str.fullmatch(_TIME), f"{EPOCH:%Y-%m-%d} " + text)
+def _with_plain_times(text: pd.Series) -> pd.Series:
+    if not text.str.contains(r"(?i)\d ?[ap]|noon|midnight").any():
+        return text
+    for pattern, replacement in _TWELVE_HOUR_FORMS.items():
+        text = text.str.replace(pattern, replacement, regex=True)
+    return text
+
+
+def _recognised(text: pd.Series, day_first: bool | None, *, was_text: bool) -> pd.Series:
+    """Dates in any of the usual forms."""
+    dates = _iso_or_time_of_day(text)
+    rest = text.where(dates.isna())
+    if rest.isna().all():
+        return dates
+    if was_text:
+        dates = dates.fillna(_parse(_year_first(rest, day_first), "mixed"))
+    return dates.fillna(from_numbers(pd.to_numeric(rest.str.replace(",", "."), errors="coerce")))
+
+
+def _with_format(text: pd.Series, date_format: str, format_wins: bool) -> pd.Series:
+    """Dates in the stated format. A workbook's own dates, and other columns, may be in ISO 8601 beside it."""
+    if not format_wins:
+        return _iso_or_time_of_day(text).fillna(_parse(text, _for_plain_text(date_format)))
+    dates = _as_stated(text, date_format)
+    if not re.search("%[dmYyjbBcx]", date_format):
+        dates += EPOCH - _STRPTIME_EPOCH
+    rest = text.where(dates.isna())
+    if rest.isna().all():
+        return dates
+    # Under %Y/%d/%m, 2024/01/13 is a mistake, though it would pass for ISO 8601.
+    swapped_format = date_format.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
+    rest = rest.where(_as_stated(rest, swapped_format).isna())
+    return dates.fillna(_iso_or_time_of_day(rest))
+
+
+def _as_stated(text: pd.Series, date_format: str) -> pd.Series:
+    """The cells in that format. If it is a format of days, a time of day may follow."""
+    date_format = _for_plain_text(date_format)
+    dates = _parse(_with_leading_zero(text, date_format), date_format)
+    rest = text.where(dates.isna() & text.str.match(_DAY_AND_TIME))
+    if rest.isna().all() or "%M" in date_format:
+        return dates
+    days = _parse(rest.str.replace(_DAY_AND_TIME, r"\1", regex=True), date_format)
+    times = _times_of_day(rest.str.replace(_DAY_AND_TIME, r"\2", regex=True))
+    return dates.fillna(days + (times - EPOCH))
+
+
+def _for_plain_text(date_format: str) -> str:
+    """The format of cells that have lost their zone, and whose times `_with_plain_times` has rewritten."""
+    date_format = date_format.replace("%z", "").replace("%Z", "").strip()
+    return re.sub(r"%I(?:[:.]%M)?(:%S)? ?%p", r"%I:%M\1 %p", date_format)
+
+
+def _with_leading_zero(text: pd.Series, date_format: str) -> pd.Series:
+    """Stored as a number, 01022024 has become 1022024, or 1022024.0."""
+    if not re.fullmatch("(%[dmYy])+", date_format):
+        return text
+    return text.str.removesuffix(".0").str.zfill(len(EPOCH.strftime(date_format)))
+
+
+def _iso_or_time_of_day(text: pd.Series) -> pd.Series:
     # A bare 2024 would pass for ISO 8601, but among dates it is more likely a slip.
     dates = _parse(text.mask(text.str.fullmatch(r"\d{1,7}(\.\d*)?")), "ISO8601")
-    rest = text.where(dates.isna())
-    if rest.notna().any() and date_format:
-        dates = dates.fillna(_parse(rest, date_format))
-    elif rest.notna().any():
-        if was_text:
-            dates = dates.fillna(_parse(_year_first(rest, day_first), "mixed"))
-        dates = dates.fillna(from_numbers(pd.to_numeric(rest.str.replace(",", "."), errors="coerce")))
-    return dates
+    return dates.fillna(_times_of_day(text))
+
+
+def _times_of_day(text: pd.Series) -> pd.Series:
+    return _parse(f"{EPOCH:%Y-%m-%d} " + text.where(text.str.fullmatch(_TIME)), "mixed")
 
 
 def _parse(text: pd.Series, date_format: str) -> pd.Series:
     try:
         parsed = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise InputError(f"--date-format {date_format!r} is no format like %d/%m/%Y: {error}") from error
     return parsed.dt.tz_localize(None).dt.as_unit("us")
 
@@ -101,14 +183,17 @@ def _parse(text: pd.Series, date_format: str) -> pd.Series:
 def _year_first(text: pd.Series, day_first: bool | None) -> pd.Series:
     """Left to itself, the parser would swap day and month cell by cell, wherever that makes a date."""
     text = text.where(text.str.fullmatch(_DATE))
-    first, _, second, year, time = (cells for _, cells in text.str.extract(_YEAR_LAST).items())
-    unclear = first.notna() & (first.astype(float) != second.astype(float))
-    if day_first is None and unclear.any():
+    pieces = text.str.extract(_YEAR_LAST)
+    first, second, year, time = pieces[0], pieces[2], pieces[3], pieces[4]
+    is_unclear = first.notna() & (first.astype(float) != second.astype(float))
+    if day_first is None and is_unclear.any():
         raise InputError(
-            f"Column {text.name!r} holds {text[unclear].iloc[0]!r}, where the day or the month may come "
+            f"Column {text.name!r} holds {text[is_unclear].iloc[0]!r}, where the day or the month may come "
             "first. Say which with --date-format, such as %d/%m/%Y or %m/%d/%Y."
         )
     day, month = (first, second) if day_first else (second, first)
-    year = year.mask(year.str.len() == 2, ("20" + year).where(year < "69", "19" + year))
+    with_century = ("20" + year).where(year < "69", "19" + year)
+    year = year.mask(year.str.len() == 2, with_century)
     text = text.mask(first.notna(), year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + time)
-    return text.mask(text.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)"))
+    has_no_such_month = text.str.match(r"\d{4}[-/.](1[3-9]|[2-9]\d)")
+    return text.mask(has_no_such_month)

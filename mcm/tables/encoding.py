@@ -114,7 +114,7 @@ class TableEncoder:
     def parse(self, table: pd.DataFrame) -> pd.DataFrame:
         """The used columns of a table, whatever their order, with cells read as in training."""
         notation = find_notation(table, self.kinds, TableOptions(), self.notation)
-        return parse_table(table, self.kinds, TableOptions(), notation)
+        return parse_table(table, self.kinds, notation)
 
     def encode(self, parsed: pd.DataFrame) -> np.ndarray:
         """(rows, features)"""
@@ -124,6 +124,11 @@ class TableEncoder:
         """(rows, used columns): which cells are blank in a column that training never saw blank."""
         is_blank = parsed[list(self.kinds)].isna().to_numpy()
         return is_blank & [not column.had_blanks for column in self.used]
+
+    def gaps(self, parsed: pd.DataFrame) -> pd.DataFrame:
+        """For each column of dates that follows another, the time between them in words."""
+        followers = [column for column in self.used if isinstance(column, DateColumn) and column.since]
+        return pd.DataFrame({column.name: column.gaps(parsed) for column in followers})
 
     def transform(self, table: pd.DataFrame) -> np.ndarray:
         """`encode` for a table whose cells may still be text."""

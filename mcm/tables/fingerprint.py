@@ -12,8 +12,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from mcm.tables.dates import from_numbers
 from mcm.tables.identifiers import MIN_ROWS_TO_JUDGE, counts_rows, name_words, smallest_code
-from mcm.tables.kinds import DATE_NAME, POSTCODE_NAME, kind_of_parsed
+from mcm.tables.kinds import DATE_NAME, POSTCODE_NAME, has_other_date_name, kind_of_parsed
 from mcm.tables.zones import clock_change, clock_times
 
 VERSION = 2  # Raise it when every table but those of complete, plain numbers gets other features.
@@ -38,8 +39,12 @@ def fingerprint(parsed: pd.DataFrame, is_normal: np.ndarray) -> Iterator[bytes]:
         yield json.dumps([VERSION, hints]).encode()
 
     for position, (name, cells) in enumerate(parsed.items()):
-        if kinds[name] == "number" and _may_be_codes(cells, is_normal):
+        if kinds[name] != "number":
+            continue
+        if _may_be_codes(cells, is_normal):
             yield f"codes in {position}: {name_words(name)}".encode()
+        if has_other_date_name(name) and from_numbers(cells.dropna()).notna().mean() >= 0.25:
+            yield f"dates in {position}".encode()
 
     dates = [name for name in parsed if kinds[name] == "date"]
     for pair, (earlier, later) in enumerate(combinations(dates, 2)):

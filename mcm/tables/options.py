@@ -42,3 +42,6 @@ class Notation:
     percent_exponent: int = -2  # A % sign stands for 10 to this power.
     offsets: Offsets = "kept"
     errors_are_blank: bool = True  # Whether #DIV/0! among categories is a blank
+    unit_case_counts: bool = True  # Whether mW is another unit than MW
+    checks_percentages: bool = True  # Whether a column that mixes 5% with plain numbers is named as such
+    date_format_wins: bool = True  # Whether the stated format is tried before ISO 8601

@@ -1,6 +1,7 @@
 """Turns a table's cells into values. Ambiguous or odd cells are errors, never guesses."""
 
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,18 @@ from mcm.tables.kinds import BOOLEANS, infer_kinds
 from mcm.tables.names import select_columns
 from mcm.tables.numbers import decimal_mark, to_numbers, unit_of
 from mcm.tables.options import Kind, Notation, TableOptions
-from mcm.tables.text import as_text, is_spreadsheet_error, is_text, sample
+from mcm.tables.percentages import Mixture, percent_mixture
+from mcm.tables.text import as_text, is_spreadsheet_error, is_text, sample, shortened
 from mcm.tables.zones import holds_times
 
-KIND_WORDS = {"number": "a number", "boolean": "true or false", "date": "a date"}
 _LABELS = {**BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
+
+
+@dataclass(frozen=True)
+class ParsedCells:
+    values: pd.DataFrame
+    is_unreadable: pd.DataFrame  # Those cells are blank among the values.
+    mixtures: dict[str, Mixture]  # The columns whose rarer form of percentages counts as unreadable
 
 
 def find_notation(
@@ -31,31 +39,59 @@ def find_notation(
 
     A usual unit always holds, as amounts are converted to it. With `binding`, so does all else that is usual.
     """
-    usual, table = usual or Notation(), select_columns(table, kinds)
-    texts = {name: cells for name, cells in table.items() if is_text(cells) and not holds_times(cells)}
-    numbers = {name: cells for name, cells in texts.items() if kinds[name] == "number"}
-    units = {name: unit for name, cells in numbers.items() if (unit := unit_of(sample(cells)))}
-    orders = {name: shown_order(as_text(cells)) for name, cells in texts.items() if kinds[name] == "date"}
-    shown = {name: order for name, order in orders.items() if order is not None}
-    if len(agreed := set(shown.values())) == 1:  # One column shows it for the others.
-        shown = dict.fromkeys(orders, *agreed)
-    decimal = options.decimal or (usual.decimal if binding else None)
+    usual = usual or Notation()
+    numbers, dates = [], []
+    for name, cells in select_columns(table, kinds).items():
+        if not is_text(cells) or holds_times(cells):
+            continue
+        if kinds[name] == "number":
+            numbers.append(cells)
+        elif kinds[name] == "date":
+            dates.append(cells)
+
+    if options.decimal or (binding and usual.decimal):
+        decimal = options.decimal or usual.decimal
+    else:
+        decimal = decimal_mark(numbers, usual.decimal)
+    if binding:
+        day_first = _shown_orders(dates) | usual.day_first
+    else:
+        day_first = usual.day_first | _shown_orders(dates)
     return replace(
         usual,
-        decimal=decimal or decimal_mark(numbers.values(), usual.decimal),
+        decimal=decimal,
         date_format=options.date_format or usual.date_format,
-        day_first=shown | usual.day_first if binding else usual.day_first | shown,
-        units=units | usual.units,
+        day_first=day_first,
+        units=_shown_units(numbers) | usual.units,
     )
 
 
+def _shown_units(columns: list[pd.Series]) -> dict[str, str]:
+    units = {str(cells.name): unit_of(sample(cells)) for cells in columns}
+    return {name: unit for name, unit in units.items() if unit is not None}
+
+
+def _shown_orders(columns: list[pd.Series]) -> dict[str, bool]:
+    """Whether the day comes first. Columns that show it, and agree, show it for the others too."""
+    orders = {str(cells.name): shown_order(as_text(cells)) for cells in columns}
+    shown = {name: order for name, order in orders.items() if order is not None}
+    distinct = set(shown.values())
+    if len(distinct) == 1:
+        return dict.fromkeys(orders, distinct.pop())
+    return shown
+
+
 def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series:
-    name = str(cells.name)
     if kind == "number":
-        unit = notation.units.get(name)
-        return to_numbers(cells, notation.decimal or ".", unit, percent=notation.percent_exponent)
+        return to_numbers(
+            cells,
+            notation.decimal or ".",
+            notation.units.get(str(cells.name)),
+            percent_exponent=notation.percent_exponent,
+            unit_case_counts=notation.unit_case_counts,
+        )
     if kind == "date":
-        return to_dates(cells, notation.date_format, notation.day_first.get(name), notation.offsets)
+        return to_dates(cells, notation)
     if kind == "boolean":
         return as_text(cells).str.lower().map(BOOLEANS).astype("boolean")
     if types.is_float_dtype(cells):  # Codes become floats when one is missing.
@@ -67,57 +103,83 @@ def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series
     return text.mask(is_blank).astype("category")
 
 
-def parse_cells(
-    table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The columns named in `kinds`, typed, and which cells are blank there because they could not be read."""
+def parse_cells(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation) -> ParsedCells:
+    """The columns named in `kinds`, typed, and which of their cells could not be read."""
     table = select_columns(table, kinds)
-    numbered = table.reset_index(drop=True)  # A user's index may have duplicates.
-    parsed = {name: _parse_column(numbered[name], kind, notation) for name, kind in kinds.items()}
-    unreadable = np.zeros(table.shape, dtype=bool)
-    for position, (name, values) in enumerate(parsed.items()):
-        if (is_blank := values.isna().to_numpy()).any():
-            unreadable[is_blank, position] = as_text(table[name][is_blank]).notna()
-    return pd.DataFrame(parsed, numbered.index).set_axis(table.index), pd.DataFrame(
-        unreadable, table.index, table.columns
+    numbered = table if table.index.is_unique else table.reset_index(drop=True)
+    columns, mixtures = {}, {}
+    is_unreadable = np.zeros(table.shape, dtype=bool)
+    for position, (name, kind) in enumerate(kinds.items()):
+        cells = numbered[name]
+        values = _parse_column(cells, kind, notation)
+        mixture = percent_mixture(cells, values) if kind == "number" else None
+        if mixture is not None and notation.checks_percentages:
+            if mixture.forms_agree:
+                warnings.warn(f"{mixture.description}. 5% is read as 0.05.", stacklevel=1)
+            else:
+                mixtures[name] = mixture
+                values = values.mask(mixture.is_in_rarer_form)
+        is_blank = values.isna().to_numpy()
+        if is_blank.any():
+            is_unreadable[is_blank, position] = as_text(cells[is_blank]).notna()
+        columns[name] = values
+    return ParsedCells(
+        pd.DataFrame(columns, numbered.index).set_axis(table.index),
+        pd.DataFrame(is_unreadable, table.index, table.columns),
+        mixtures,
     )
 
 
-def parse_table(
-    table: pd.DataFrame, kinds: dict[str, Kind], options: TableOptions, notation: Notation | None = None
-) -> pd.DataFrame:
-    """The columns named in `kinds`, typed. Parsing a parsed table changes nothing."""
-    notation = notation or find_notation(table, kinds, options)
-    parsed, unreadable = parse_cells(table, kinds, notation)
-    for name in unreadable.columns[unreadable.any()]:
-        odd = select_columns(table, kinds)[name][unreadable[name].to_numpy()]
+def parse_table(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation) -> pd.DataFrame:
+    """The columns named in `kinds`, typed, or an error for a cell that cannot be read.
+
+    Parsing a parsed table changes nothing.
+    """
+    parsed = parse_cells(table, kinds, notation)
+    if parsed.mixtures:
+        mixture = next(iter(parsed.mixtures.values()))
+        raise InputError(
+            f"{mixture.description}, and their sizes disagree if 5% is 0.05. Write them all in one way."
+        )
+    for name in parsed.is_unreadable.columns[parsed.is_unreadable.any()]:
+        odd = select_columns(table, kinds)[name][parsed.is_unreadable[name].to_numpy()]
         odd = odd[~is_spreadsheet_error(odd)]  # From a workbook they arrive as blanks, so here too.
         if len(odd):
             raise _refusal(odd, kinds[name], notation)
-    return parsed
+    return parsed.values
 
 
 def parse_new_table(table: pd.DataFrame, options: TableOptions) -> tuple[pd.DataFrame, Notation]:
     """A table of which nothing is known yet, parsed, and how its cells were written."""
     kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], options)  # Parsing refuses the twins.
     notation = find_notation(table, kinds, options)
-    return parse_table(table, kinds, options, notation), notation
+    return parse_table(table, kinds, notation), notation
+
+
+def wanted_cell(name: str, kind: Kind, notation: Notation) -> str:
+    """What a cell of that column must be to be read, such as "a number in kg"."""
+    if kind == "number" and name in notation.units:
+        return f"a number in {notation.units[name]}"
+    if kind == "date" and notation.date_format is not None:
+        return f"a date like {notation.date_format}"
+    return {"number": "a number", "boolean": "true or false", "date": "a date", "category": "a value"}[kind]
 
 
 def _refusal(odd: pd.Series, kind: Kind, notation: Notation) -> InputError:
-    holds, cure = KIND_WORDS[kind], ", or give --date-format" * (kind == "date")
+    """`odd` holds the cells of one column that cannot be read."""
+    wanted = wanted_cell(str(odd.name), kind, notation)
+    cure = "Correct or empty such cells"
     if kind == "number":
-        unit = notation.units.get(str(odd.name))
-        holds = (
-            f"finite numbers{f' in {unit}' if unit else ''} with the decimal mark {notation.decimal or '.'!r}"
-        )
-        cure = ", set --decimal, or name the column in --categorical or --ignore"
-    cure += ". If that row is the header, give --skip-rows" * bool(odd.index[0] == 1)
-    others = f" and {len(odd) - 1:,} more like it" if len(odd) > 1 else ""
-    return InputError(
-        f"Column {odd.name!r} should hold {holds}, but row {odd.index[0]} has {str(odd.iloc[0])!r}{others}. "
-        f"Correct or empty such cells{cure}."
-    )
+        wanted += f", finite and with the decimal mark {notation.decimal or '.'!r}"
+        cure += ", set --decimal, or name the column in --categorical or --ignore"
+    elif kind == "date":
+        cure += ", or give their format with --date-format"
+    if odd.index[0] == 1:
+        cure += ". If that row is the header, give --skip-rows"
+    found = f"row {odd.index[0]} has {shortened(odd.iloc[0])!r}"
+    if len(odd) > 1:
+        found += f" and {len(odd) - 1:,} more like it"
+    return InputError(f"Each cell of column {odd.name!r} should be {wanted}, but {found}. {cure}.")
 
 
 def parse_labels(cells: pd.Series, *, allow_unknown: bool = False) -> np.ndarray:

@@ -19,7 +19,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from mcm import InputError
 from mcm.detectors.scaling import Scaler
 from mcm.tables.options import TableOptions
-from mcm.tables.parsing import infer_kinds, parse_table
+from mcm.tables.parsing import parse_new_table
 from sweeps import fits
 from sweeps.data.download import fetch
 from sweeps.data.loading import load_dataset, read_arrays
@@ -209,7 +209,7 @@ def test_row_counters_and_running_dates_do_not_reveal_that_anomalies_come_last()
 @given(st.integers(0, 99), st.sampled_from(["released", "fair", "adbench"]))
 def test_changing_test_rows_changes_nothing_that_was_fitted(seed, protocol):
     table = orders(80, seed).assign(counter=range(80), at=pd.date_range("2024-01-01", periods=80))
-    table = parse_table(table, infer_kinds(table, TableOptions()), TableOptions())
+    table = parse_new_table(table, TableOptions())[0]
     labels = np.int8([0] * 70 + [1] * 10)
     split = split_of(Dataset(table, labels), protocol, seed)
     changed, test = table.copy(), split.scored["test"].ids

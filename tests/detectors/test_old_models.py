@@ -6,6 +6,7 @@ Each CSV file holds rows, and the scores that the release which wrote the models
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 from helpers import FIXTURES
 
 from mcm import MCM
+from mcm.tables.parsing import parse_table
 
 # The model, its rows, and the column of their scores
 OLD_MODELS = [
@@ -72,3 +74,12 @@ def test_a_pickle_of_format_1_opens_with_nothing_imported_first():
 def test_importing_the_package_loads_no_large_library():
     script = "import sys, mcm; print(sorted({'numpy', 'pandas', 'torch'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"[]"
+
+
+def test_a_model_of_format_2_keeps_its_rules_for_units_percentages_and_stated_formats():
+    notation = opened("model-2-mixed-auto.mcm").encoder_.notation
+    notation = replace(notation, units={"power": "MW"}, date_format="%Y/%d/%m")
+    cells = pd.DataFrame({"power": ["5 mW", "5 MW"], "rate": ["5%", "5"], "day": "2024/01/02"})
+    parsed = parse_table(cells, {"power": "number", "rate": "number", "day": "date"}, notation)
+    day = pd.Timestamp("2024-01-02")
+    assert parsed.to_numpy().tolist() == [[5, 0.05, day], [5, 5, day]]

@@ -1,11 +1,9 @@
 """Cells, columns and sheets as they turn up in real tables."""
 
-import datetime
 import io
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from helpers import FIXTURES, orders, write
@@ -13,12 +11,13 @@ from helpers import FIXTURES, orders, write
 from mcm import AutoMCM, InputError
 from mcm.tables import reading
 from mcm.tables.encoding import TableEncoder
+from mcm.tables.kinds import infer_kinds
 from mcm.tables.options import TableOptions
-from mcm.tables.parsing import infer_kinds, parse_labels, parse_table
+from mcm.tables.parsing import parse_labels, parse_new_table
 
 
 def parsed(table):
-    return parse_table(table, infer_kinds(table, TableOptions()), TableOptions())
+    return parse_new_table(table, TableOptions())[0]
 
 
 def read(name, **options):
@@ -33,37 +32,18 @@ def times(*texts):
     return [pd.Timestamp(text) for text in texts]
 
 
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["12%", "12.3 %", "-0.7%"], [0.12, 0.123, -0.007]),
-        (["12 kg", "3kg", "500 g"], [12, 3, 0.5]),
-        (["21,5 °C", "-3 °C"], [21.5, -3]),
-        (["12 EUR", "1,00,000.5", "１２"], [12, 100_000.5, 12]),
-        (["26:30:00", "0:05:00", "1 day, 2:00:00"], [95_400, 300, 93_600]),
-        (["1h 30m", "PT2M", "2 hrs 1 min", "1d 1h"], [5_400, 120, 7_260, 90_000]),
-        (["5 min", "7 min", "1 h"], [5, 7, 60]),
-        (["08:30", "8:05 PM"], times("1970-01-01 08:30", "1970-01-01 20:05")),
-        (["31/01/24 8:05 PM", "02/03/24 9:00 AM"], times("2024-01-31 20:05", "2024-03-02 09:00")),
-        (["1A", "2B", "3A"], ["1A", "2B", "3A"]),
-        (["1st", "3rd", "3rd"], ["1st", "3rd", "3rd"]),
-        (["01234", "90210"], ["01234", "90210"]),
-    ],
-)
-def test_cells_mean_what_they_say(cells, values):
-    assert parsed(pd.DataFrame({"a": cells}))["a"].tolist() == values
-
-
-@pytest.mark.parametrize("cells", [["13/01/2024", "14/01/2024", "01/13/2024"], ["1 kg"] * 20 + ["3 km"]])
-def test_a_cell_in_another_notation_is_refused(cells):
-    with pytest.raises(InputError, match=cells[-1]):
-        parsed(pd.DataFrame({"a": cells}))
-
-
 def test_names_mark_postcodes_and_dates_stored_as_numbers():
     table = pd.DataFrame({"ZIP code": [10115, 90210], "order_date": [45_322, 20240201], "zipper": [10115, 3]})
     assert [*infer_kinds(table, TableOptions()).values()] == ["category", "date", "number"]
     assert parsed(table)["order_date"].tolist() == times("2024-01-31", "2024-02-01")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("Day", "date"), ("created_at", "date"), ("sales per day", "number")]
+)
+def test_serial_days_are_known_under_other_names_for_dates(name, kind):
+    assert infer_kinds(pd.DataFrame({name: [45_322, 45_400]}), TableOptions()) == {name: kind}
+    assert infer_kinds(pd.DataFrame({name: [1, 31]}), TableOptions()) == {name: "number"}
 
 
 def test_complete_plain_numbers_are_their_own_features():
@@ -103,48 +83,6 @@ def test_a_blank_label_among_normal_ones_is_unknown():
     assert parse_labels(pd.Series(["0", "1", ""]), allow_unknown=True).tolist() == [0, 1, 0]
     with pytest.raises(InputError, match="a blank in row 2"):
         parse_labels(pd.Series(["0", "1", ""]))
-
-
-RECORDS = "name,a,b\n" + "".join(f"n{at},{at},{at * at}.5\n" for at in range(1, 7))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        RECORDS + "TOTAL 2024,21,94\n",
-        RECORDS + "Gesamt,,90\n",
-        RECORDS + ",21,94\n",
-        RECORDS + "Total,21,94\nAverage,3.5,15.67\n\nSource: our own books\n",
-        RECORDS.replace("b\n", "b\n,kg,[m/s]\n"),
-    ],
-)
-def test_rows_that_are_no_records_are_left_out_with_a_warning(text):
-    with pytest.warns(UserWarning, match="Left out a row"):
-        table = read(write("t.csv", text))
-    pd.testing.assert_frame_equal(table, read(write("clean.csv", RECORDS)))
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("last", ["Total Recall,2,3", "n7,,", "n7,21,3", "name,a,b\nn7,1,1"])
-def test_a_last_record_stays(last):
-    assert len(read(write("t.csv", RECORDS + last))) == 7
-
-
-def test_a_workbook_reads_as_its_csv_export_and_from_its_visible_sheet():
-    book = openpyxl.Workbook()
-    book.active.append(["secret"])
-    book.active.append([1])
-    book.active.sheet_state = "hidden"
-    sheet = book.create_sheet("Sales")
-    for row in (["rate", "size", "at"], [0.12, 5.125, datetime.time(8, 30)], [0.5, 987, datetime.time(17)]):
-        sheet.append(row)
-    book.active = sheet
-    book.save("t.xlsx")
-    export = write("t.csv", "rate,size,at\n12.0%,5.125,8:30\n50%,987,17:00\n")
-    pd.testing.assert_frame_equal(parsed(read("t.xlsx")), parsed(read(export)))
-    assert read("t.xlsx", sheet="SHEET").columns.tolist() == ["secret"]
-    with pytest.raises(InputError, match="Unknown sheet"):
-        read("t.xlsx", sheet="Costs")
 
 
 def test_a_model_remembers_what_its_table_showed_unasked(mcm):

@@ -1,0 +1,51 @@
+"""Columns in which some numbers have a percent sign and others have none."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mcm.tables.numbers import is_percentage
+from mcm.tables.text import as_text, is_text
+
+
+@dataclass(frozen=True)
+class Mixture:
+    description: str  # The start of a sentence, with a cell of each form
+    is_in_rarer_form: pd.Series
+    commoner_form: str
+    # Beside 5%, a plain 0.05 agrees. A plain 5 may mean 5% or 500%, and nothing in the file says which.
+    forms_agree: bool
+
+
+def percent_mixture(cells: pd.Series, numbers: pd.Series) -> Mixture | None:
+    """The mixture in a column, if it has one. `numbers` are its values, with 5% as 0.05."""
+    if not has_percent_signs(cells):
+        return None
+    text = as_text(cells)
+    has_size = numbers.abs() > 0  # Zero is the same in either form.
+    has_sign = is_percentage(text) & has_size
+    is_plain = has_size & ~has_sign
+    if not (has_sign.any() and is_plain.any()):
+        return None
+
+    description = (
+        f"Column {cells.name!r} mixes percentages ({_example(text[has_sign])}) with plain numbers "
+        f"({_example(text[is_plain])})"
+    )
+    # Below a tenth, the two forms would lie closer together if the signs were dropped.
+    forms_agree = bool(numbers[has_sign].abs().median() >= numbers[is_plain].abs().median() / 10)
+    if has_sign.sum() >= is_plain.sum():
+        return Mixture(description, is_plain, "a percentage", forms_agree)
+    return Mixture(description, has_sign, "a plain number", forms_agree)
+
+
+def has_percent_signs(cells: pd.Series) -> bool:
+    return is_text(cells) and bool(cells.astype("str").str.contains("[%％]").any())
+
+
+def is_mostly_percentages(cells: pd.Series) -> bool:
+    return has_percent_signs(cells) and bool(is_percentage(as_text(cells).dropna()).mean() >= 0.5)
+
+
+def _example(text: pd.Series) -> str:
+    return f"{len(text):,}, such as {text.iloc[0]!r} in row {text.index[0]}"

@@ -13,6 +13,7 @@ from mcm.tables.zones import clock_times, holds_times
 
 _MOST_WILD_SHARE, _MOST_WRONG_SIGN_SHARE = 0.05, 0.01
 _FEWEST_VALUES = 5
+_FEWEST_ROWS_OF_A_CATEGORY = 20
 
 
 def wild_cells(values: np.ndarray) -> np.ndarray:
@@ -35,6 +36,28 @@ def wild_cells(values: np.ndarray) -> np.ndarray:
     return is_wild
 
 
+def wild_in_category(numbers: pd.DataFrame, categories: pd.Series) -> np.ndarray:
+    """The cells that are wild within their row's category, in columns that the category all but settles.
+
+    A roll as heavy as a bun is ordinary for its column, whose spread is that from rolls to loaves.
+    """
+    codes = categories.cat.codes.to_numpy()
+    distinct, sizes = np.unique(codes, return_counts=True)
+    large = distinct[sizes >= _FEWEST_ROWS_OF_A_CATEGORY]
+    is_wild = np.zeros(numbers.shape, dtype=bool)
+    if len(large) < 2 or numbers.empty:
+        return is_wild
+    is_judged = np.isin(codes, large)
+    judged = pd.DataFrame(numbers.to_numpy()[is_judged])
+    spread = (judged - judged.median()).abs().quantile(0.9)
+    spread_within = (judged - judged.groupby(codes[is_judged]).transform("median")).abs().quantile(0.9)
+    for column in np.flatnonzero(spread_within < spread / 4):
+        values = numbers.iloc[:, column].to_numpy()
+        for code in large:
+            is_wild[codes == code, column] = wild_cells(values[codes == code])
+    return is_wild
+
+
 def _wild(rows: pd.DataFrame) -> np.ndarray:
     is_wild = np.zeros(rows.shape, dtype=bool)
     for position, (_, cells) in enumerate(rows.items()):
@@ -43,6 +66,9 @@ def _wild(rows: pd.DataFrame) -> np.ndarray:
             is_wild[:, position] = wild_cells((times - times.min()).dt.total_seconds().to_numpy())
         elif cells.dtype.kind == "f":
             is_wild[:, position] = wild_cells(cells.to_numpy())
+    is_number = [dtype.kind == "f" for dtype in rows.dtypes]
+    for _, categories in rows.select_dtypes("category").items():
+        is_wild[:, is_number] |= wild_in_category(rows.loc[:, is_number], categories)
     return is_wild
 
 

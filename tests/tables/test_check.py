@@ -1,5 +1,6 @@
 """`mcm check`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import orders, write
 
-from mcm.detectors.checking import wild_cells
+from mcm.detectors.checking import wild_cells, wild_in_category
 
 
 def checked(mcm, table, flags=""):
@@ -106,3 +107,58 @@ def test_slips_planted_in_real_tables_head_the_list(mcm, shared_data, name, wron
     table.loc[300, sentinel] = 999_999
     top = checked(mcm, table)[0].nlargest(3, "score")
     assert top["column_1"].to_dict() == {100: wrong_unit, 200: wrong_sign, 300: sentinel}
+
+
+def test_a_value_that_belongs_to_another_category_leads(mcm):
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame({"line": np.repeat(["rolls", "loaves", "buns"], 30)})
+    table["grams"] = (np.repeat([60, 500, 90], 30) + generator.normal(0, 2, 90)).round(1)
+    table["seconds"] = generator.normal(30, 2.5, 90).round(1)
+    table.loc[12, "grams"] = 90
+    found, _ = checked(mcm, table)
+    assert found["score"].idxmax() == 12
+    assert found.loc[12, "reason"].startswith("grams is 90, where")
+
+
+def test_long_tails_within_categories_are_not_wild():
+    generator = np.random.default_rng(0)
+    zones = pd.Series(generator.integers(30, size=900)).astype("category")
+    fares = pd.DataFrame(generator.lognormal(zones.to_numpy()[:, None] / 30, size=(900, 5)))
+    assert not wild_in_category(fares, zones).any()
+
+
+def test_reasons_use_the_units_of_the_table(mcm):
+    minutes = np.arange(40) % 5 + 43
+    left = pd.date_range("2024-01-01", periods=40, freq="31h")
+    table = pd.DataFrame({"left": left, "arrived": left + pd.to_timedelta(minutes, "min")})
+    table = table.assign(rate=[f"{rate}%" for rate in minutes], dose=[f"{dose} oz." for dose in minutes])
+    table.loc[1, "rate"], table.loc[2, "dose"] = "320%", "450 ounces"
+    table.loc[3, "arrived"] = left[3] - pd.Timedelta(hours=5)
+    reasons = checked(mcm, table)[0]["reason"]
+    assert re.fullmatch(r"rate is 320%, where 4\d% was expected", reasons[1])
+    assert re.fullmatch(r"dose is 450 oz, where 4\d oz was expected", reasons[2])
+    assert re.search(r"\(5.0 h before left\), where 4\d min after left was expected", reasons[3])
+
+
+def test_a_mixture_of_percentages_is_named(mcm):
+    table = pd.DataFrame({"rate": [f"0.0{at % 5 + 3}%" for at in range(30)], "size": np.arange(30) % 7})
+    table.loc[[4, 9], "rate"] = "0.05"
+    table.to_csv("t.csv", index=False)
+    _, out, err = mcm("check t.csv --top 2")
+    assert out.count("rate is '0.05', which is not a percentage like most of its column") == 2
+    assert "mixes percentages (28, such as '0.03%' in row 1) with plain numbers (2, such as '0.05'" in err
+
+
+@pytest.mark.parametrize(
+    ("name", "leaders", "n_rows"),
+    [
+        ("merged.xlsx", [13], 90),
+        ("offsets.csv", [122], 122),
+        ("last-row.csv", [41], 41),
+        ("ids-times-units.csv", [15, 10], 80),
+    ],
+)
+def test_the_odd_rows_of_untidy_tables_lead(mcm, shared_data, name, leaders, n_rows):
+    assert mcm("check -o found.csv", shared_data.parent / "cases" / name).status == 0
+    found = pd.read_csv("found.csv")
+    assert (found.nlargest(len(leaders), "score")["row"].tolist(), len(found)) == (leaders, n_rows)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mcm.detectors.base import Detector
+    from mcm.table_commands import Findings
 
 Table = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")]
 Identifier = Annotated[
@@ -29,14 +30,23 @@ Label = Annotated[
     str | None, Option(metavar="COLUMN", help="Marks known anomalies, which are not trained on.")
 ]
 MethodName = Annotated[str, Option("--method", "-m", metavar="mcm-auto|mcm", help="The detector.")]
-Budget = Annotated[float, Option(help="Scales the rows that mcm-auto learns from, and so its time.")]
+Budget = Annotated[
+    float | None, Option(help="Scales the rows that mcm-auto learns from, and so its time. Default: 1.")
+]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter of the detector.")
 ]
-Seed = Annotated[int, Option(help="Seeds every random choice.")]
-Explain = Annotated[
-    int, Option(metavar="N", min=0, help="Add the N columns that contribute most to each score.")
-]
+Seed = Annotated[int | None, Option(help="Seeds every random choice. Default: 42.")]
+
+_METHODS = ("mcm-auto", "mcm")
+_FLAGGED_SHARE = 0.01
+_CHECK_REASONS = 3
+_FLAGS_BY_PARAMETER = {
+    "budget": "--budget",
+    "contamination": "--contamination",
+    "random_state": "--seed",
+    "device": "--device",
+}
 
 
 def _check_output(output: Path, *inputs: Path) -> None:
@@ -59,20 +69,47 @@ def _check_scores_output(output: Path | None, *inputs: Path) -> None:
         )
 
 
-def _detector(method: str, budget: float, overrides: list[str] | None, **shared: object) -> "Detector":
-    if method not in ("mcm-auto", "mcm"):
-        raise unknown_name("method", method, ("mcm-auto", "mcm"))
+def _detector(method: str, overrides: list[str] | None, **from_flags: object) -> "Detector":
+    """`from_flags` holds the parameters that have flags of their own, and None for a flag that is absent."""
+    if method not in _METHODS:
+        raise unknown_name("method", method, _METHODS)
     from mcm.detectors.estimators import MCM, AutoMCM
 
-    model = AutoMCM(budget=budget) if method == "mcm-auto" else MCM(calibration="held-out")
-    model.set_params(**shared)
+    detector_class = AutoMCM if method == "mcm-auto" else MCM
+    model = detector_class(calibration="held-out", contamination=_FLAGGED_SHARE)
+    given = {name: value for name, value in from_flags.items() if value is not None}
+    if method == "mcm" and given.pop("budget", None) is not None:
+        _warn("--budget has no effect with -m mcm. To change its time, use --set epochs=N.")
+
     for key, values in flags.parse_overrides(overrides or []).items():
         if key not in model.get_params():
             raise unknown_name(f"{method} parameter", key, model.get_params())
         if len(values) != 1:
             raise InputError(f"--set {key} needs exactly one value here. To compare values, use `mcm run`.")
-        model.set_params(**{key: values[0]})
+        if key in given and given[key] != values[0]:
+            _warn(f"{_FLAGS_BY_PARAMETER[key]} has no effect, since --set {key} takes its place.")
+        given[key] = values[0]
+    model.set_params(**given)
+
+    if model.get_params().get("members") == "neighbours":
+        _warn_of_network_flags(model.device, given.get("precision"))
     return model
+
+
+def _warn_of_network_flags(device: str, precision: object = None) -> None:
+    cause = "since this detector has no networks, and finds neighbours on the CPU"
+    if device not in ("auto", "cpu"):
+        _warn(f"--device {device} has no effect, {cause}.")
+    if precision is not None:
+        _warn(f"--set precision has no effect, {cause}.")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
+def _none_if_auto(device: str) -> str | None:
+    return None if device == "auto" else device
 
 
 @contextmanager
@@ -84,11 +121,14 @@ def _warnings_as_lines() -> Iterator[None]:
         print(f"Warning: {message}", file=sys.stderr)
 
 
+def _printable(text: str) -> str:
+    """Line breaks and terminal codes in the user's text are shown, not obeyed."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
-    """Two aligned columns. Line breaks and terminal codes in the user's text are shown, not obeyed."""
-    shown = [
-        ["".join(c if c.isprintable() else repr(c)[1:-1] for c in text) for text in pair] for pair in pairs
-    ]
+    """Two aligned columns."""
+    shown = [(_printable(left), _printable(right)) for left, right in pairs]
     width = max((len(left) for left, _ in shown), default=0)
     for left, right in shown:
         print(f"{left:{width}}  {right}")
@@ -108,12 +148,12 @@ def fit(
     id_column: Identifier = None,
     label: Label = None,
     method: MethodName = "mcm-auto",
-    budget: Budget = 1.0,
+    budget: Budget = None,
     overrides: Overrides = None,
     contamination: Annotated[
-        float, Option(help="The share of new, ordinary rows that the threshold flags.")
-    ] = 0.01,
-    seed: Seed = 42,
+        float | None, Option(help="The share of new, ordinary rows that the threshold flags. Default: 0.01.")
+    ] = None,
+    seed: Seed = None,
     device: flags.Device = "auto",
     sep: flags.Sep = None,
     decimal: flags.Decimal = None,
@@ -131,10 +171,15 @@ def fit(
             f"-o {output} looks like a table, but a model goes there. Try a name like {output.stem}.mcm."
         )
     reading = TableOptions(
-        sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),), sheet
+        sep, decimal, encoding, skip_rows, date_format, tuple(categorical or ()), tuple(ignore or ()), sheet
     )
     model = _detector(
-        method, budget, overrides, contamination=contamination, random_state=seed, device=device
+        method,
+        overrides,
+        budget=budget,
+        contamination=contamination,
+        random_state=seed,
+        device=_none_if_auto(device),
     )
     from mcm.table_commands import fit_file
 
@@ -142,7 +187,8 @@ def fit(
     model.save(output)
     _print_pairs(notes.items())
     print(f"Fitted on {n_rows:,} rows. Scores above {model.threshold_:.4g} are flagged. Model: {output}")
-    if (neighbours := model.ensemble_.neighbours) is not None:
+    neighbours = model.ensemble_.neighbours
+    if neighbours is not None:
         print(
             f"The model file holds {len(neighbours.rows):,} of the training rows, so guard it as you do the "
             "table. With --set members=networks it holds none, and is less accurate."
@@ -156,7 +202,9 @@ def score(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A CSV file. Default: standard output.")
     ] = None,
-    explain: Explain = 0,
+    explain: Annotated[
+        int, Option(metavar="N", min=0, help="Add the N columns that contribute most to each score.")
+    ] = 0,
     id_column: Identifier = None,
     contamination: Annotated[
         float | None, Option(help="The share of ordinary rows to flag. Default: as at `mcm fit`.")
@@ -179,13 +227,12 @@ def score(
     from mcm.table_commands import score_file, write_csv
 
     detector = AutoMCM.load(model, device, masking=masking)
+    if not detector.ensemble_.parts:
+        _warn_of_network_flags(device)
     if contamination is not None:
         detector.set_contamination(contamination)
         if detector.calibration == "training":
-            warnings.warn(
-                f"{model} has no held-out scores, so more rows than that may be flagged. Fit it again.",
-                stacklevel=1,
-            )
+            _warn(f"{model} has no held-out scores, so more rows than that may be flagged. Fit it again.")
     chunks = score_file(detector, table, reading, id_column=id_column, explain=explain)
     if output is not None:
         _write_scores(chunks, output)
@@ -205,14 +252,18 @@ def check(
         Option("--output", "-o", metavar="FILE", help="A CSV file: the table with scores and reasons."),
     ] = None,
     top: Annotated[int, Option(metavar="N", min=0, help="How many rows to print.")] = 10,
-    explain: Explain = 3,
+    explain: Annotated[
+        int | None, Option(metavar="N", min=0, help="How many reasons get columns in FILE. Default: 3.")
+    ] = None,
     id_column: Identifier = None,
     label: Label = None,
     method: MethodName = "mcm-auto",
-    budget: Budget = 1.0,
+    budget: Budget = None,
     overrides: Overrides = None,
-    contamination: Annotated[float, Option(help="The share of the rows to flag in FILE.")] = 0.01,
-    seed: Seed = 42,
+    contamination: Annotated[
+        float | None, Option(help="The share of the rows to flag in FILE. Default: 0.01.")
+    ] = None,
+    seed: Seed = None,
     device: flags.Device = "auto",
     sep: flags.Sep = None,
     decimal: flags.Decimal = None,
@@ -226,32 +277,51 @@ def check(
     """Find the odd rows of one table, and say why they are odd."""
     _check_scores_output(output, table)
     reading = TableOptions(
-        sep, decimal, encoding, skip_rows, date_format, (*(categorical or ()),), (*(ignore or ()),), sheet
+        sep, decimal, encoding, skip_rows, date_format, tuple(categorical or ()), tuple(ignore or ()), sheet
     )
     model = _detector(
-        method, budget, overrides, contamination=contamination, random_state=seed, device=device
+        method,
+        overrides,
+        budget=budget,
+        contamination=contamination,
+        random_state=seed,
+        device=_none_if_auto(device),
     )
     from mcm.table_commands import check_file
 
-    found = check_file(model, table, reading, id_column=id_column, label=label, explain=explain)
+    if model.calibration != "held-out":
+        _warn("--set calibration has no effect on `check`, which always scores rows that are held out.")
+    if output is None:
+        for flag, value in {"--explain": explain, "--contamination": contamination}.items():
+            if value is not None:
+                _warn(f"{flag} has no effect without -o, since it bears only on that file.")
+    n_reasons = _CHECK_REASONS if explain is None else explain
+    found = check_file(model, table, reading, id_column=id_column, label=label, explain=n_reasons)
     if output is not None:
         _write_scores([found.rows], output)
+    _print_findings(found, top)
+    if output is not None:
+        print(f"Every row, with its score and reasons: {output}")
+
+
+def _print_findings(found: "Findings", top: int) -> None:
+    from mcm.tables.text import shortened
+
     _print_pairs(found.notes.items())
     if found.unreadable:
         print("\nCells that cannot be read:")
         _print_pairs(
-            (name, f"{len(cells):,}, such as {str(cells.iloc[0])!r} in row {cells.index[0]}")
+            (name, f"{len(cells):,}, such as {shortened(cells.iloc[0])!r} in row {cells.index[0]}")
             for name, cells in found.unreadable.items()
         )
-    oddest, key = found.rows.nlargest(top, "score"), found.rows.columns[0]
+    oddest = found.rows.nlargest(top, "score")
+    id_column = found.rows.columns[0]
     typical = found.rows["score"].median()
     print(f"\nThe {len(oddest)} oddest of {len(found.rows):,} rows. A typical row scores {typical:.2g}.")
     _print_pairs(
-        (f"{key} {name}", f"{value:8.3g}  {reason}")
-        for name, value, reason in zip(oddest[key], oddest["score"], oddest["reason"], strict=True)
+        (f"{id_column} {name}", f"{value:8.3g}  {reason}")
+        for name, value, reason in zip(oddest[id_column], oddest["score"], oddest["reason"], strict=True)
     )
-    if output is not None:
-        print(f"Every row, with its score and reasons: {output}")
 
 
 COMMANDS = {"fit": fit, "score": score, "check": check}

@@ -53,10 +53,9 @@ def find_notation(
         decimal = options.decimal or usual.decimal
     else:
         decimal = decimal_mark(numbers, usual.decimal)
+    day_first = usual.day_first | _shown_orders(dates)
     if binding:
-        day_first = _shown_orders(dates) | usual.day_first
-    else:
-        day_first = usual.day_first | _shown_orders(dates)
+        day_first |= usual.day_first
     return replace(
         usual,
         decimal=decimal,

@@ -31,9 +31,7 @@ def records(open_grid: OpenGrid, path: Path) -> Iterator[pd.DataFrame]:
         path: The file, for messages.
     """
     chunks = _below_header(open_grid(), path)
-    held = next(chunks, None)
-    if held is None:
-        return
+    held = next(chunks, pd.DataFrame())
     if len(held) > 1 and _holds_units(held.iloc[0], held.iloc[1:_HEADER_SEARCH_ROWS]):
         held = _without_row(held, 0, "holds units", path)
 

@@ -58,7 +58,9 @@ def _describe_machine() -> None:
 
     _say("Versions", ", ".join(f"{name} {version}" for name, version in versions().items()))
     _say("System", platform.platform())
-    instructions = torch.backends.cpu.get_cpu_capability() + " with bf16" * hardware.has_bf16("cpu")
+    instructions = torch.backends.cpu.get_cpu_capability()
+    if hardware.has_bf16("cpu"):
+        instructions += " with bf16"
     free = hardware.free_bytes("cpu") / GIB
     _say("CPU", f"{hardware.device_name('cpu')}, {os.cpu_count()} cores, {instructions}, {free:.1f} GiB free")
     for card, driver in hardware.nvidia_cards():

@@ -23,9 +23,13 @@ class ProgressBar(Progress):
         super().__init__(
             *columns, TimeRemainingColumn(), TextColumn("left"), console=console, speed_estimate_period=3_600
         )
-        self._plan, self._model, self._stored = plan, model, set(stored)
+        self._plan = plan
+        self._model = model
+        self._stored = set(stored)
         self._seconds: dict[str, float] = {}
-        self._n_planned = self._n_fits = self.n_done = 0
+        self._n_planned = 0
+        self._n_fits = 0
+        self.n_done = 0
         self._task = self.add_task("Starting", total=None)
         self.count([])
 

@@ -94,9 +94,9 @@ class TimeModel:
             total, count = self._timings.setdefault(method, {}).get(dataset, (0.0, 0))
             self._timings[method][dataset] = total + seconds, count + 1
 
-    def price(self, fit: Fit) -> Price | None:
-        """None for a user's method that has not been timed on this dataset."""
-        method, device = self.methods[fit.setting.method], self.device_of(fit)
+    def price(self, fit: Fit, device: str | None = None) -> Price | None:
+        """On `device`, or its usual one. None for a user's method that has not been timed on this dataset."""
+        method, device = self.methods[fit.setting.method], device or self.device_of(fit)
         rates, shape = self.rates[device], self._shape(fit)
         cost = self._cost(fit)
         if cost is None:

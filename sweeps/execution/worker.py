@@ -2,17 +2,19 @@
 
 import gc
 import time
+import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import chain
 
 import torch
 
-from mcm.hardware import FallbackWarning
+from mcm.hardware import FallbackWarning, first_line
 from sweeps.data.sources import Dataset
 from sweeps.data.splits import make_split
+from sweeps.execution.process_settings import threads, variables
 from sweeps.execution.results import error_result, outcome_delivery, split_rows
-from sweeps.execution.updates import Update
+from sweeps.execution.updates import GpuFault, Update
 from sweeps.fits import Fit
 from sweeps.methods.base import Outcome, Task
 from sweeps.methods.capabilities import Timing, stacking_of
@@ -25,33 +27,19 @@ _WARM_UP_SECONDS = 5  # In a longer fit, imports and first calls are a small par
 _warm: set[tuple[str, str, str]] = set()
 
 
-def run_pack(pack: Pack, dataset: Dataset) -> Iterator[Update]:
-    """Updates that together hold one result for each of the pack's fits."""
-    by_split: dict[str, list[Fit]] = {}
-    for fit in pack.fits:
-        by_split.setdefault(fit.split.key, []).append(fit)
-    stacking = stacking_of(pack.method, pack.fits[0])
-    tasks: list[Task] = []
-    held_bytes = 0
-    for position, fits in enumerate(by_split.values(), 1):
+class _GpuLostError(Exception):
+    pass
+
+
+def run_pack(pack: Pack, dataset: Dataset) -> Generator[Update, None, None]:
+    """Updates that together hold one result for each of the pack's fits, unless the last has a GPU fault."""
+    switches = {} if pack.graphs else {"MCM_CUDA_GRAPHS": "0"}
+    with variables(switches), threads(pack.threads):
         try:
-            split = make_split(dataset, fits[0].split)
-        except Exception as error:
-            yield Update(Delivery([error_result(pack.method, fit, error) for fit in fits]))
-        else:
-            yield Update(Delivery(splits=[split_rows(split)]))
-            tasks += [Task(fit, split, pack.starts.get(fit.key), fit.key in pack.resumable) for fit in fits]
-            held_bytes += sum(rows.features.nbytes for rows in (split.train, *split.scored.values()))
-            del split
-        if position == len(by_split) or held_bytes > _MOST_SPLIT_BYTES or stacking is None:
-            try:
-                batches = stacking.stacks(tasks, pack.device) if stacking else [[task] for task in tasks]
-            except Exception as error:  # It asks the device for its free memory.
-                batches = []
-                yield Update(Delivery([error_result(pack.method, task.fit, error) for task in tasks]))
-            for batch in batches:
-                yield from _isolating_faults(pack, batch)
-            tasks, held_bytes = [], 0
+            _require_working_gpu(pack)
+            yield from _train_split_by_split(pack, dataset)
+        except _GpuLostError as error:
+            yield Update(gpu_fault=GpuFault(str(error), traceback.format_exc()))
 
 
 def run_pack_remotely(pack: Pack, dataset: Dataset) -> Iterator[Update]:
@@ -63,6 +51,53 @@ def run_pack_remotely(pack: Pack, dataset: Dataset) -> Iterator[Update]:
             yield update
 
 
+def _require_working_gpu(pack: Pack) -> None:
+    """After an illegal access, every CUDA call in a process fails. The first call also claims the card."""
+    if pack.device == "cuda" and torch.cuda.is_available():  # With no GPU at all, each fit's error says so.
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError as error:
+            raise _GpuLostError(first_line(error)) from error
+
+
+def _train_split_by_split(pack: Pack, dataset: Dataset) -> Iterator[Update]:
+    """A method that stacks gets the tasks of as many splits at once as memory allows."""
+    by_split: dict[str, list[Fit]] = {}
+    for fit in pack.fits:
+        by_split.setdefault(fit.split.key, []).append(fit)
+    can_stack = stacking_of(pack.method, pack.fits[0]) is not None
+    tasks: list[Task] = []
+    held_bytes = 0
+    for fits in by_split.values():
+        try:
+            split = make_split(dataset, fits[0].split)
+        except Exception as error:
+            yield _failed(pack, fits, error)
+            continue
+        yield Update(Delivery(splits=[split_rows(split)]))
+        tasks += [Task(fit, split, pack.starts.get(fit.key), fit.key in pack.resumable) for fit in fits]
+        held_bytes += sum(rows.features.nbytes for rows in (split.train, *split.scored.values()))
+        del split  # So that it goes with its tasks, before the next one is built
+        if held_bytes > _MOST_SPLIT_BYTES or not can_stack:
+            yield from _train_in_stacks(pack, tasks)
+            tasks = []
+            held_bytes = 0
+    if tasks:
+        yield from _train_in_stacks(pack, tasks)
+
+
+def _train_in_stacks(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
+    stacking = stacking_of(pack.method, pack.fits[0])
+    try:
+        stacks = stacking.stacks(tasks, pack.device) if stacking else [[task] for task in tasks]
+    except Exception as error:  # It asks the device for its free memory.
+        _require_working_gpu(pack)
+        yield _failed(pack, [task.fit for task in tasks], error)
+        return
+    for stack in stacks:
+        yield from _isolating_faults(pack, stack)
+
+
 def _isolating_faults(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
     """After an error, retry the unfinished tasks in halves: that saves memory and isolates a bad fit."""
     unfinished = dict.fromkeys(tasks)
@@ -70,10 +105,12 @@ def _isolating_faults(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
     try:
         yield starting
         outcomes = _outcomes(pack, tasks)
-        if (kind := (pack.method.name, pack.method.version, pack.device)) not in _warm:
+        kind = (pack.method.name, pack.method.version, pack.device)
+        if kind not in _warm:
             _warm.add(kind)
             # A short first fit is the warm-up, and is done again to be timed.
-            started, first = time.perf_counter(), next(outcomes)
+            started = time.perf_counter()
+            first = next(outcomes)
             if time.perf_counter() - started < _WARM_UP_SECONDS:
                 yield starting
                 outcomes = _outcomes(pack, tasks)
@@ -86,14 +123,18 @@ def _isolating_faults(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
             yield update
         return
     except (Exception, SystemExit) as error:  # A detector may not end the run.
-        result = error_result(pack.method, tasks[0].fit, error)
+        _require_working_gpu(pack)
+        failure = _failed(pack, [tasks[0].fit], error)
     gc.collect()
-    torch.cuda.empty_cache()
+    if pack.device == "cuda":
+        torch.cuda.empty_cache()
     left = list(unfinished)
-    if len(tasks) == 1:
-        yield Update(Delivery([result]))
-    else:
-        for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
+    if len(tasks) == 1 and left:
+        yield failure
+        return
+    middle = len(left) // 2
+    for half in (left[:middle], left[middle:]):
+        if half:
             yield from _isolating_faults(pack, half)
 
 
@@ -109,3 +150,7 @@ def _finished(pack: Pack, outcome: Outcome) -> Update:
     if outcome.checkpoint and outcome.checkpoint.n_bytes <= _MOST_CHECKPOINT_BYTES:
         update.checkpoints[outcome.task.fit.key] = outcome.checkpoint
     return update
+
+
+def _failed(pack: Pack, fits: list[Fit], error: BaseException) -> Update:
+    return Update(Delivery([error_result(pack.method, fit, error) for fit in fits]))

@@ -10,6 +10,8 @@ import torch
 
 # A folder of lock files, one for each card. Setting it puts the cards in exclusive-process mode.
 EXCLUSIVE_MODE = "STAND_IN_EXCLUSIVE_MODE"
+# A file. Setting it makes every replay an illegal access, and each process that meets one is noted there.
+FAULTY_REPLAYS = "STAND_IN_FAULTY_REPLAYS"
 
 
 class Stream:
@@ -83,6 +85,13 @@ def _claim_card():
 def illegal_access():
     _sticky_errors.append("CUDA error: an illegal memory access was encountered")
     require_working()
+
+
+def fail_if_replays_are_faulty():
+    if FAULTY_REPLAYS in os.environ:
+        with Path(os.environ[FAULTY_REPLAYS]).open("a") as victims:
+            print(os.getpid(), file=victims)
+        illegal_access()
 
 
 def current_stream(device=None):

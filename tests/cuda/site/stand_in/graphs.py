@@ -54,6 +54,7 @@ class Graph:
 
     def replay(self):
         context.require_working()
+        context.fail_if_replays_are_faulty()
         if not all(workspace.is_mapped for workspace in self._workspaces):
             context.illegal_access()
         with _disable_current_modes(), torch._C.DisableTorchFunction(), torch.no_grad():

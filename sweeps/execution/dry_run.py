@@ -8,8 +8,8 @@ import joblib
 import torch
 
 from sweeps.data.download import needed_files
+from sweeps.execution.cluster import PACKS_PER_GPU
 from sweeps.execution.preparation import Preparation
-from sweeps.execution.ray.cluster import PACKS_PER_GPU
 from sweeps.fits import Fit
 from sweeps.planning.estimates import TYPICAL_RATES, Rates, TimeModel, measure_rates
 from sweeps.planning.packing import PackQueue

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sweeps.data.download import data_folder
 from sweeps.execution.own_values import OwnValues
+from sweeps.execution.process_settings import hard_exit_as_error
 from sweeps.execution.ray.connection import ray_connection
 from sweeps.execution.run_hardware import find_hardware
 from sweeps.fits import Fit
@@ -32,7 +33,10 @@ class Preparation(ExitStack):
         super().__init__()
         self.request = request
         self.say = say
-        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        with (
+            warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
+            hard_exit_as_error(),  # Users' files are imported here.
+        ):
             self.designs = design_studies(request)
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             say(f"Warning: {message}")
@@ -97,13 +101,22 @@ class Preparation(ExitStack):
 
     def connect(self) -> None:
         if not self._connected:
-            self.enter_context(ray_connection(self.request.address, self.request.workers))
+            self.enter_context(ray_connection(self.request.address, self._most_cores()))
             self._connected = True
+
+    def _most_cores(self) -> int | None:
+        """What `--workers` packs can use at once."""
+        if self.request.workers is None:
+            return None
+        stated = [arm.resources for design in self.designs for arm in design.arms if arm.resources]
+        return self.request.workers * max((resources.cpus or 1 for resources in stated), default=1)
 
     def hardware(self, *, ask_cluster: bool = True) -> Hardware:
         if self.request.address and ask_cluster:
             self.connect()
         hardware = find_hardware(self.request, self.say)
+        if self.request.packs_per_gpu and (hardware.device, self.request.executor) != ("cuda", "ray"):
+            self.say("Warning: --packs-per-gpu has no effect, as this run trains on no GPU through Ray.")
         precisions = self._fits.loc[self._fits["shipped"], "precision"].mode()
         if precisions.empty or precisions[0] == hardware.precision:
             return hardware

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mcm.hardware import device_name, has_usable_gpu, resolve_device, resolve_precision, unusable_gpu_reason
-from sweeps.execution.ray.cluster import Cluster
+from sweeps.execution.cluster import Cluster
 from sweeps.execution.ray.connection import is_connected
 from sweeps.planning.planner import Hardware
 from sweeps.studies.request import Request

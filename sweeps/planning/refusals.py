@@ -98,6 +98,8 @@ def warn_of_idle_flags(request: Request, designs: list[Design]) -> None:
         idle.append("--published-settings has no effect, as no entry of this run starts from MCM's tuning.")
     if request.select and not any(arm.rule is None for arm in searches):
         idle.append("--select has no effect, as this run has no search that goes by it.")
+    if request.workers and request.executor == "inline":
+        idle.append("--workers has no effect, as the inline executor trains one pack at a time.")
     if not reads_a_table:
         flags = [f"--{name.replace('_', '-')}" for name in request.table_flags()]
         idle += [f"{flag} has no effect, as no dataset of this run is a table of your own." for flag in flags]

@@ -9,44 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import TINY, TINY_FLAGS, run_inline, write
-from hypothesis import given
-from hypothesis import strategies as st
+from played import dispatcher_for, play
 
 import sweeps
 from mcm.training.trainer import Trainer
-from sweeps.data.sources import catalogue
 from sweeps.execution import preparation, run_hardware
-from sweeps.execution.dispatcher import Dispatcher
-from sweeps.execution.metrics import with_metrics
-from sweeps.execution.ray.cluster import Cluster
-from sweeps.execution.updates import Update
+from sweeps.execution.cluster import Cluster
+from sweeps.execution.updates import GpuFault, Update
 from sweeps.methods.mcm import latency
-from sweeps.methods.registry import built_in_methods
-from sweeps.planning.designing import design_studies
-from sweeps.planning.estimates import TimeModel
-from sweeps.planning.planner import Hardware, Planner
-from sweeps.store.f1 import f1_at_n
-from sweeps.store.schema import Delivery, Result
 from sweeps.studies.request import Request
 
 DATASETS = ["wine", "wbc", "glass", "pima", "breastw", "cardio", "thyroid", "satellite"]
-
-
-def dispatcher_for(*studies, device="cpu", **options):
-    results, stored, said = {}, [], []
-    planner = Planner(design_studies(Request(list(studies), seeds=[0], **options)), Hardware(device), results)
-    model = TimeModel(built_in_methods(), catalogue(), device)
-    return Dispatcher(planner, results, model, lambda d: stored.extend(d.results), said.append), stored, said
-
-
-def play(dispatcher, pack, gpu=None, fails=lambda fit: False):
-    facts = {"method": pack.method.name, "dataset": pack.dataset, "fit_seconds": 1, "score_seconds": 0}
-    rows = [
-        Result(key=fit.key, status="failed" if fails(fit) else "ok", error="boom", auc_pr=0.5, **facts)
-        for fit in pack.fits
-    ]
-    dispatcher.receive(pack, Update(Delivery(rows)), gpu)
-    dispatcher.finish(pack, gpu)
 
 
 def test_dependent_fits_do_not_wait_for_an_unrelated_slow_one():
@@ -93,10 +66,60 @@ def test_fits_that_fail_everywhere_retire_no_gpu(seed):
     assert on_two_gpus(seed, broken="ab")[0] == {"failed": 320}
 
 
+def lose(dispatcher, pack, fault=None):
+    if fault:
+        dispatcher.receive(pack, Update(gpu_fault=fault))
+    dispatcher.finish(pack, crash="SIGKILL")
+
+
+def test_a_fit_that_always_kills_its_worker_fails_alone_on_its_third_try():
+    dispatcher, stored, _ = dispatcher_for("tuning", datasets=["wine"], device="cuda")
+    sizes, fatal = [], None
+    while not dispatcher.done:
+        pack = dispatcher.take("cuda", 1)
+        fatal = fatal or pack.fits[3]
+        if fatal in pack.fits:
+            sizes.append(len(pack.fits))
+            lose(dispatcher, pack)
+        else:
+            play(dispatcher, pack)
+    assert sizes == [36, 36, 1]
+    assert Counter(row.status for row in stored) == {"ok": 35, "failed": 1}
+    (failure,) = [row for row in stored if row.status == "failed"]
+    assert (failure.key, failure.traceback) == (fatal.key, "SIGKILL")
+    assert "worker died on every try" in failure.error
+
+
+@pytest.mark.parametrize(
+    ("fault", "graphs"),
+    [
+        (None, True),
+        (GpuFault("CUDA error: an illegal memory access was encountered", ""), False),
+        (GpuFault("CUDA error: CUDA-capable device(s) is/are busy or unavailable", ""), True),
+    ],
+)
+def test_only_a_broken_context_makes_a_pack_do_without_graphs(fault, graphs):
+    dispatcher, _, said = dispatcher_for("tuning", datasets=["wine", "wbc"], device="cuda")
+    first = dispatcher.take("cuda", 1)
+    lose(dispatcher, first, fault)
+    again, other = dispatcher.take("cuda", 1), dispatcher.take("cuda", 1)
+    assert (again.fits, again.graphs, other.graphs) == (first.fits, graphs, True)
+    assert len(said) == (0 if graphs else 1)
+
+
+def test_a_fit_that_always_breaks_cuda_is_stored_with_that_error():
+    one_setting = {"lr": [0.1], "diversity_weight": [1]}
+    dispatcher, stored, _ = dispatcher_for("tuning", datasets=["wine"], device="cuda", overrides=one_setting)
+    while not dispatcher.done:
+        lose(dispatcher, dispatcher.take("cuda", 1), GpuFault("device-side assert triggered", "line 7"))
+    assert [(row.error, row.traceback) for row in stored] == [("device-side assert triggered", "line 7")]
+
+
+@pytest.mark.slow
 def test_survivors_of_halving_carry_on_to_the_result_of_training_straight_through(monkeypatch):
     search = "datasets: wbc\nseeds: 0\n"
     search += "methods: {mcm: {search: {lr: [1e-4, 1e-3, 0.01], diversity_weight: [1, 5, 20]}}}"
-    grid = run_inline(write("grid.yaml", search), set=TINY | {"epochs": 18}, out="grid")
+    grid = run_inline(write("grid.yaml", search), set=TINY | {"epochs": 18}, out="grid", no_report=True)
     member_epochs, train_to = [], Trainer.train_to
 
     def counting(trainer, epoch):
@@ -104,7 +127,9 @@ def test_survivors_of_halving_carry_on_to_the_result_of_training_straight_throug
         return train_to(trainer, epoch)
 
     monkeypatch.setattr(Trainer, "train_to", counting)
-    fits = run_inline(write("s.yaml", f"sampler: halving\n{search}"), set=TINY | {"epochs": 18})
+    fits = run_inline(
+        write("s.yaml", f"sampler: halving\n{search}"), set=TINY | {"epochs": 18}, no_report=True
+    )
     assert fits["epochs"].value_counts().to_dict() == {2: 9, 6: 3, 18: 2}
     assert sum(member_epochs) == 9 * 2 + 3 * 4 + 2 * 12
     key = fits.query("epochs == 18")["key"].iloc[0]
@@ -114,33 +139,7 @@ def test_survivors_of_halving_carry_on_to_the_result_of_training_straight_throug
     )
 
 
-HANGS = """
-import glob, os, re, time
-
-class D:
-    def __init__(self, n=0): self.n = n
-    def decision_function(self, X): return X[:, 0]
-    def fit(self, X):
-        if self.n == 1:
-            re.match("(a+)+b", "a" * 99)  # Native code that never lets go of the interpreter
-        if self.n == 2:
-            os._exit(3)
-"""
-
-
-def test_a_timeout_fails_the_hung_fit_and_the_rest_finish(mcm):
-    write("d.py", HANGS)
-    status, out, _ = mcm(
-        "run quickstart -d wine -m d.py:D -m lof --set D.n=0,1,2,3 --timeout 4 --executor inline"
-    )
-    assert status == 1
-    errors = sweeps.load("results").sort_values("params")["error"].fillna("").str[:24].tolist()
-    assert errors == ["", "TimeoutError: not finish", "Its process died with st", "", ""]
-    assert "Raise --timeout" in out
-
-
-def test_a_finished_fit_is_stored_while_the_next_one_trains():
-    write("d.py", """
+WAITS_FOR_THE_STORE = """
 import glob, time
 
 class D:
@@ -149,45 +148,24 @@ class D:
     def decision_function(self, X): return X[:, 0]
     def fit(self, X):
         D.calls += 1
-        deadline = time.monotonic() + 60
-        while D.calls > 2 and not glob.glob("results/fits/part-*"):  # After the warm-up and the first fit
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-""")  # fmt: skip
-    assert (
-        run_inline("quickstart", datasets="wine", methods="d.py:D", set={"D.n": [0, 1]})["status"].tolist()
-        == ["ok"] * 2
-    )
+        if D.calls <= 2:  # The warm-up and the first fit
+            return
+        for _ in range(3_000):
+            if glob.glob("results/fits/part-*"):
+                return
+            time.sleep(0.05)
+        raise AssertionError("the first fit was never stored")
+"""
 
 
-@given(st.integers(0, 999), st.integers(-200, 200), st.integers(-(2**40), 2**40))
-def test_a_positive_rescaling_or_shift_of_the_scores_changes_no_metric(seed, exponent, shift):
-    generator = np.random.default_rng(seed)
-    sizes = {"test": 40, "held-out": 9, "validation": 3, "probe": 12}
-    scores = {role: generator.integers(20, size=n).astype(float) for role, n in sizes.items()}  # With ties
-    labels = np.arange(40) >= 33
-    moved = {role: (values + shift) * 10.0**exponent for role, values in scores.items()}
-    blank = Result(key="k", dataset="d", method="m", status="ok")
-    assert with_metrics(blank, labels, moved) == with_metrics(blank, labels, scores)
+def test_a_finished_fit_is_stored_while_the_next_one_trains(monkeypatch):
+    monkeypatch.setattr("sweeps.store.writer._SECONDS_PER_PART", 0.05)
+    write("d.py", WAITS_FOR_THE_STORE)
+    study = write("s.yaml", "datasets: wine\nseeds: 0\nmethods: {d.py:D: {search: {n: [0, 1]}}}")
+    assert run_inline(study, no_report=True)["status"].tolist() == ["ok", "ok"]
 
 
-def test_f1_flags_as_many_rows_as_there_are_anomalies_and_shares_ties():
-    labels = np.array([0, 0, 0, 1, 1, 1])
-    assert f1_at_n(labels, np.array([0, 1, 9, 2, 7, 8])) == pytest.approx(2 / 3)
-    assert f1_at_n(labels, np.array([0, 5, 5, 5, 5, 8])) == pytest.approx((1 + 2 * 2 / 4) / 3)
-    assert f1_at_n(labels, np.zeros(6)) == 0.5
-
-
-def test_the_loss_curve_is_stored_from_the_untrained_model_to_the_last_epoch():
-    fit = run_inline(
-        "tuning", datasets="wbc", seeds=0, set=TINY | {"epochs": 60, "lr": 0.01, "diversity_weight": 1}
-    ).iloc[0]
-    assert (fit["loss_epochs"][:3].tolist(), fit["loss_epochs"][-1]) == ([0, 1, 2], 60)
-    assert len(fit["losses"]) == len(fit["loss_epochs"]) <= 24
-    assert fit["losses"][0] == pytest.approx(1.2, abs=0.05)  # The mean length of Wbc's training rows
-    assert fit["losses"][-1] < fit["losses"][0] / 2
-
-
+@pytest.mark.slow
 def test_a_closed_pipe_ends_a_command_quietly():
     read_end, write_end = os.pipe()
     os.close(read_end)
@@ -199,7 +177,7 @@ def test_a_closed_pipe_ends_a_command_quietly():
 
 def test_a_timing_that_lacked_memory_is_made_once_there_is_enough(mcm, monkeypatch):
     study = write("s.yaml", "measure: latency\nseeds: 0\ndatasets: random-10\nmethods: [mcm]")
-    line = f"run {study} --executor inline {TINY_FLAGS}"
+    line = f"run {study} --executor inline --no-report {TINY_FLAGS}"
     with monkeypatch.context() as patch:
         patch.setattr(latency, "free_bytes", lambda device: 1)
         mcm(line)

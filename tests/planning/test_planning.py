@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from planning_helpers import planner_for, rounds_of
 
 from sweeps.data.sources import catalogue
-from sweeps.execution.ray.cluster import Cluster
+from sweeps.execution.cluster import Cluster
 from sweeps.fits import Fit, SplitSpec
 from sweeps.methods.registry import built_in_methods
 from sweeps.planning import packing

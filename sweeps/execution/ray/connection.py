@@ -16,7 +16,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcm.errors import InputError
-from mcm.hardware import free_bytes, has_usable_gpu
+from mcm.hardware import free_bytes
+from sweeps.execution.cluster import Cluster
+from sweeps.execution.process_settings import replaced, variables
 
 _QUIET = {
     "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
@@ -49,8 +51,7 @@ def ray_connection(address: str | None, most_cores: int | None) -> Iterator[None
         settings = dict(_QUIET)
         if not address and not is_connected():
             settings |= _private_settings()
-        for name, value in settings.items():
-            stack.enter_context(_variable(name, value))
+        stack.enter_context(variables(settings))
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
         import ray  # Only now: it reads some of those variables on import.
@@ -71,24 +72,6 @@ def ray_connection(address: str | None, most_cores: int | None) -> Iterator[None
             if on_sigterm is not None and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler aborts.
         yield
-
-
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        if before is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = before
-
-
-def _replace(stack: ExitStack, owner: object, name: str, value: object) -> None:
-    stack.callback(setattr, owner, name, getattr(owner, name))
-    setattr(owner, name, value)
 
 
 def _private_settings() -> dict[str, str]:
@@ -118,32 +101,31 @@ def node_memory() -> tuple[int, int]:
 
 
 def _start_private(stack: ExitStack, most_cores: int | None) -> None:
-    import joblib
     import ray
-    import torch
     from ray._private import ray_constants
     from ray._private.node import Node
 
-    folder = os.environ.get("RAY_TMPDIR") or stack.enter_context(
-        tempfile.TemporaryDirectory(
-            prefix="mcm", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True
-        )
-    )
+    folder = os.environ.get("RAY_TMPDIR")
+    if not folder:
+        parent = "/tmp" if os.name == "posix" else None  # $TMPDIR is often too long.
+        scratch = tempfile.TemporaryDirectory(prefix="mcm", dir=parent, ignore_cleanup_errors=True)
+        folder = stack.enter_context(scratch)
     folder = str(Path(folder).absolute())
     if len(folder.encode()) > _LONGEST_FOLDER:
         raise InputError(
             f"RAY_TMPDIR is too long for Ray's sockets. Unset it, or keep it within {_LONGEST_FOLDER} bytes."
         )
-    cores = joblib.cpu_count()  # Ray's own count ignores CPU affinity.
+    machine = Cluster.this_machine()
+    cores = machine.total("CPU")
     memory, object_store_memory = node_memory()
     # The variable comes too late if the caller's program imported Ray first.
-    _replace(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+    stack.enter_context(replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
     # That server asks cloud metadata addresses where it is, even without a dashboard or statistics.
-    _replace(stack, Node, "start_api_server", lambda *arguments, **options: None)
+    stack.enter_context(replaced(Node, "start_api_server", lambda *arguments, **options: None))
     ray.init(
         address="local",
         num_cpus=min(cores, most_cores or cores),
-        num_gpus=torch.cuda.device_count() if has_usable_gpu() else 0,
+        num_gpus=machine.total("GPU"),
         _memory=memory,
         object_store_memory=object_store_memory,
         include_dashboard=False,

@@ -1,10 +1,8 @@
-"""Ties a dispatcher to Tune: a searcher hands out its packs, and a callback brings the results back."""
+"""Ties the slots to Tune: a searcher hands out their packs, and a callback brings the results back."""
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -13,23 +11,16 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from mcm.errors import InputError
 from sweeps.data.sources import Dataset
+from sweeps.execution.cluster import Cluster
 from sweeps.execution.dispatcher import Dispatcher
-from sweeps.execution.ray.cluster import Cluster
+from sweeps.execution.ray.slots import Slots
+from sweeps.execution.ray.waiting import Deadline
 from sweeps.planning.packing import Pack
-from sweeps.studies.request import Request
 
-_SPARE_PACKS = 64  # Per kind of device. An autoscaler adds nodes only for trials that wait.
-_ASSUMED_WORKERS = 16  # Of a cluster that has none yet
 _CLUSTER_SECONDS = 2  # Between looks at its nodes
-
-
-@dataclass
-class _Slot:
-    device: str
-    pack: Pack | None  # None once the trial is parked on a blocked GPU
-    gpu: str | None = None
+_SWITCHES = ("MCM_CUDA_GRAPHS", "MCM_COMPILE")  # The driver's values hold on all workers.
+_REPORTS_PER_SECOND = 25  # From all workers together. Tune takes in one at a time.
 
 
 class _Unpickled:
@@ -40,61 +31,42 @@ class _Unpickled:
 class Feeder(_Unpickled, Searcher):
     """Suggests a pack whenever a worker is free for one."""
 
-    def __init__(self, dispatcher: Dispatcher, load: Callable[[str], Dataset], request: Request) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, slots: Slots, load: Callable[[str], Dataset], timeout: float | None
+    ) -> None:
         super().__init__()
-        self.dispatcher, self._load, self._request = dispatcher, load, request
-        self.slots: dict[str, _Slot] = {}  # By trial
-        self._freed: Counter[str] = Counter()
+        self._dispatcher = dispatcher
+        self._slots = slots
+        self._load = load
+        self._timeout = timeout
         self._datasets: dict[str, ray.ObjectRef] = {}
-        self._cluster, self._looked = Cluster([]), -float("inf")
+        self._looked_at = -float("inf")
 
     def suggest(self, trial_id: str) -> Any:
-        if self.dispatcher.done:
+        if self._dispatcher.done:
             return Searcher.FINISHED
-        if time.monotonic() - self._looked > _CLUSTER_SECONDS:
-            self._cluster, self._looked = Cluster.now(), time.monotonic()
-            self.dispatcher.gpus.count_gpus(self._cluster.total("GPU"))
-        most = self._request.workers
-        if most and sum(slot.pack is not None for slot in self.slots.values()) >= most:
-            return None
-        for device in ("cuda", "cpu"):
-            live, workers = (
-                sum(slot.device == device for slot in self.slots.values()),
-                self._cluster.slots(device),
-            )
-            if self.dispatcher.has(device) and live < workers + _SPARE_PACKS * bool(self._request.address):
-                # Spare packs may wait long, so they are the least urgent ones.
-                spare = live >= workers > 0 and not self._freed[device]
-                self._freed[device] = max(0, self._freed[device] - 1)
-                pack = self.dispatcher.take(
-                    device, min(workers or _ASSUMED_WORKERS, most or 2**20), least_urgent=spare
-                )
-                self.slots[trial_id] = _Slot(device, pack)
-                return self._config(pack)
+        if time.monotonic() - self._looked_at > _CLUSTER_SECONDS:
+            self._slots.see(Cluster.now())
+            self._looked_at = time.monotonic()
+        slot = self._slots.open(trial_id)
+        if slot and slot.pack:
+            return self._config(slot.pack, slot.request)
         return None
 
-    def release(self, trial: Trial) -> _Slot:
-        slot = self.slots.pop(trial.trial_id)
-        self._freed[slot.device] += 1
-        trial.config["inputs"].clear()  # Or the object store would keep every pack to the end.
-        return slot
-
-    def _config(self, pack: Pack) -> dict[str, Any]:
+    def _config(self, pack: Pack, request: dict[str, float]) -> dict[str, Any]:
         if pack.dataset not in self._datasets:
             self._datasets[pack.dataset] = ray.put(self._load(pack.dataset))
+        n_workers = self._slots.n_workers("cpu") + self._slots.n_workers("cuda")
         return {
             "method": pack.method.name,
             "dataset": pack.dataset,
             "fits": len(pack.fits),
             "device": pack.device,
-            "timeout": self._request.timeout,
-            "resources": self._cluster.request(pack),
-            "blocked_gpus": self.dispatcher.gpus.blocked,
-            "switches": {
-                name: value
-                for name, value in os.environ.items()
-                if name in ("MCM_CUDA_GRAPHS", "MCM_COMPILE")
-            },
+            "timeout": self._timeout,
+            "report_seconds": n_workers / _REPORTS_PER_SECOND,
+            "resources": request,
+            "blocked_gpus": self._dispatcher.gpus.blocked,
+            "switches": {name: os.environ[name] for name in _SWITCHES if name in os.environ},
             "inputs": [ray.put(pack), self._datasets[pack.dataset]],
         }
 
@@ -106,23 +78,24 @@ class Feeder(_Unpickled, Searcher):
 
 
 class Collector(_Unpickled, tune.Callback):
-    def __init__(self, feeder: Feeder, wait_seconds: float) -> None:
-        self._feeder, self._dispatcher, self._wait_seconds = feeder, feeder.dispatcher, wait_seconds
-        self._last_busy = time.monotonic()
+    def __init__(self, slots: Slots, deadline: Deadline) -> None:
+        self._slots = slots
+        self._deadline = deadline
         self.fault: Exception | None = None  # Kept, because Tune wraps or swallows what a callback raises.
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._slots.start(trial.trial_id)
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
     ) -> None:
-        slot = self._feeder.slots[trial.trial_id]
-        slot.gpu = result.pop("gpu", slot.gpu)
+        self._slots.by_trial[trial.trial_id].gpu = result.pop("gpu")
         result.get("config", {}).pop("inputs", None)
-        # Popped, or Tune would keep every score vector and hand it to the user's callbacks.
-        if (update := result.pop("update", None)) is not None and slot.pack:
-            self._guarded(self._dispatcher.receive, slot.pack, update, slot.gpu)
-        elif result.get("parked") and slot.pack:
-            self._dispatcher.give_back(slot.pack)
-            slot.pack = None
+        if "update" in result:
+            # Popped, or Tune would keep every score vector and hand it to the user's callbacks.
+            self._guarded(self._slots.receive, trial.trial_id, result.pop("update"))
+        elif result.get("parked"):
+            self._slots.give_back(trial.trial_id)
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._end(trial, None)
@@ -131,23 +104,15 @@ class Collector(_Unpickled, tune.Callback):
         self._end(trial, str(trial.get_pickled_error() or trial.get_error()))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        working = {name: slot for name, slot in self._feeder.slots.items() if slot.pack}
-        if any(trial.trial_id in working and trial.status == Trial.RUNNING for trial in reversed(trials)):
-            self._last_busy = time.monotonic()
-        elif time.monotonic() - self._last_busy > self._wait_seconds:
-            wanted = sorted({"CPU" if slot.device == "cpu" else "GPU" for slot in working.values()})
-            self.fault = InputError(
-                f"Ray supplied no {' or '.join(wanted) or 'worker'} in {self._wait_seconds:g} s. "
-                "Finished fits are stored. Add workers, check the cloud quota, raise --wait, "
-                "or use --device cpu."
-            )
+        if self.fault is None:
+            self._guarded(self._deadline.check)
         if self.fault is not None:
             raise self.fault
 
     def _end(self, trial: Trial, crash: str | None) -> None:
-        if (slot := self._feeder.release(trial)).pack:
-            self._last_busy = time.monotonic()
-            self._guarded(self._dispatcher.finish, slot.pack, slot.gpu, crash)
+        trial.config["inputs"].clear()  # Or the object store would keep every pack to the end.
+        self._deadline.restart()
+        self._guarded(self._slots.close, trial.trial_id, crash)
 
     def _guarded(self, call: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -166,13 +131,22 @@ class NewestFirst(_Unpickled, FIFOScheduler):
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self._dispatcher = dispatcher
+        self._just_added: list[Trial] = []
+        self._pending: list[Trial] = []  # The next to choose is last. Some may have started since.
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._just_added.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        return next((t for t in reversed(tune_controller.get_trials()) if t.status == Trial.PENDING), None)
+        # Of trials that were suggested together, the first is the most urgent, and may need a whole card.
+        self._pending += reversed(self._just_added)
+        self._just_added = []
+        while self._pending and self._pending[-1].status != Trial.PENDING:
+            self._pending.pop()
+        return self._pending[-1] if self._pending else None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        if result.get("parked") and (
-            self._dispatcher.done or result["gpu"] not in self._dispatcher.gpus.blocked
-        ):
-            return self.STOP
-        return self.CONTINUE
+        if not result.get("parked"):
+            return self.CONTINUE
+        stays_parked = result["gpu"] in self._dispatcher.gpus.blocked and not self._dispatcher.done
+        return self.CONTINUE if stays_parked else self.STOP

@@ -11,10 +11,13 @@ from ray.tune.experiment import Trial
 
 from mcm.errors import InputError
 from sweeps.data.sources import Dataset
+from sweeps.execution.cluster import RESOURCE_OF, Cluster
 from sweeps.execution.dispatcher import Dispatcher
-from sweeps.execution.ray.cluster import Cluster
 from sweeps.execution.ray.hooks import Collector, Feeder, NewestFirst
+from sweeps.execution.ray.slots import Slots
 from sweeps.execution.ray.trial import train_pack
+from sweeps.execution.ray.waiting import Deadline
+from sweeps.execution.resources import check_demands
 from sweeps.studies.request import Request
 
 
@@ -26,14 +29,26 @@ def run_on_ray(
     run_id: str,
     say: Callable[[str], None],
 ) -> None:
-    """Ray must be connected. What the user's callbacks write goes to `log_folder`."""
-    for device, resource in (("cpu", "CPU"), ("cuda", "GPU")):
-        if dispatcher.has(device) and not Cluster.now().total(resource):
+    """Train all that the dispatcher has. Ray must be connected.
+
+    Args:
+        dispatcher: Hands out the packs, and takes in their results.
+        load: Gives the dataset of a name.
+        request: Has the limits on workers and time, and the user's callbacks.
+        log_folder: Where those callbacks write.
+        run_id: Names their folder in it.
+        say: Takes a line for the user.
+    """
+    cluster = Cluster.now()
+    for device, resource in RESOURCE_OF.items():
+        if dispatcher.has(device) and not cluster.total(resource):
             if not request.address:
                 raise InputError(f"Ray has no {resource}. Try --executor inline.")
             say(f"The cluster has no {resource} yet. Waiting up to {request.wait:g} s for one (--wait).")
-    feeder = Feeder(dispatcher, load, request)
-    collector = Collector(feeder, request.wait)
+    check_demands(dispatcher.demands(), cluster, say, may_grow=bool(request.address))
+    slots = Slots(dispatcher, request)
+    feeder = Feeder(dispatcher, slots, load, request.timeout)
+    collector = Collector(slots, Deadline(slots, request.wait, say))
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),  # Tune prints a banner even at verbose=0.
@@ -65,6 +80,5 @@ def run_on_ray(
 
 
 def _trial_name(trial: Trial) -> str:
-    return re.sub(
-        r"[^\w.-]+", "-", f"{trial.config['method']:.40}_{trial.config['dataset']:.40}_{trial.trial_id}"
-    )
+    name = f"{trial.config['method']:.40}_{trial.config['dataset']:.40}_{trial.trial_id}"
+    return re.sub(r"[^\w.-]+", "-", name)

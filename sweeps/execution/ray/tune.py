@@ -4,15 +4,19 @@ import io
 import re
 import tempfile
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
+from typing import Any
 
 from ray import tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.tune.experiment import Trial
 
 from mcm.errors import InputError
 from sweeps.data.sources import Dataset
 from sweeps.execution.cluster import RESOURCE_OF, Cluster
 from sweeps.execution.dispatcher import Dispatcher
+from sweeps.execution.process_settings import replaced
 from sweeps.execution.ray.hooks import Collector, Feeder, NewestFirst
 from sweeps.execution.ray.slots import Slots
 from sweeps.execution.ray.trial import train_pack
@@ -52,6 +56,7 @@ def run_on_ray(
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
         redirect_stdout(io.StringIO()),  # Tune prints a banner even at verbose=0.
+        _every_loss_as_a_dead_worker(),
     ):
         tuner = tune.Tuner(
             tune.with_resources(train_pack, lambda config: tune.PlacementGroupFactory([config["resources"]])),
@@ -77,6 +82,21 @@ def run_on_ray(
                 raise
     if collector.fault is not None:
         raise collector.fault
+
+
+def _every_loss_as_a_dead_worker() -> AbstractContextManager[None]:
+    """Tune ends the whole experiment at any error of Ray's but a dead worker and a trial's own exception.
+
+    One such error comes when a node dies before a large report has been fetched from it.
+    """
+    handle = RayActorManager._actor_task_failed
+
+    def handle_any(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
+        if isinstance(exception, RayError) and not isinstance(exception, RayActorError | RayTaskError):
+            exception = RayActorError(error_msg=str(exception))
+        handle(manager, tracked_actor_task, exception)
+
+    return replaced(RayActorManager, "_actor_task_failed", handle_any)
 
 
 def _trial_name(trial: Trial) -> str:

@@ -1,10 +1,12 @@
 """The `report:` block of a study file. docs/report-block.md describes it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
 from mcm.errors import InputError, unknown_name
+from mcm.user_code import is_reference
 from sweeps.studies.strict import Strict
 
 METRICS = {"auc_roc": "AUC-ROC", "auc_pr": "AUC-PR", "f1": "F1"}
@@ -16,11 +18,13 @@ PUBLISHED_SETS = (
 TABLE_KINDS = (
     *METRICS,
     *("averages", "averages-across", "metrics-down", "metrics-across", "datasets", "chance"),
-    *("chosen", "selection", "ranking", "win-rates", "statistics", "reproduction"),
+    *("chosen", "selection", "importance", "masks"),
+    *("ranking", "win-rates", "statistics", "versus", "reproduction"),
+    *("leaders", "by-size", "in-common", "unseen", "transfer"),
     *("latency", "degeneration", "feature-shares"),
 )
 FIGURE_KINDS = (
-    *("columns", "axis", "contamination", "contamination-rest", "grid", "losses"),
+    *("columns", "axis", "contamination", "contamination-rest", "grid", "search", "losses"),
     *("elo", "critical-difference", "time"),
     *("mask-errors", "densities", "mask-pair", "anomaly-masks", "normal-masks"),
 )
@@ -65,11 +69,37 @@ class FigureStyle(_Item):
 
 
 class Claim(_Part):
+    """That one column beats each of its rivals."""
+
     text: str
-    column: str  # Which must lead for the claim to hold
+    column: str
+    against: list[str] = []  # The rivals. Without it, every other column that is no control.
     by: Literal["mean", "change"] = "mean"  # Change is from the lowest contamination to the highest.
     datasets: list[str] = []  # Names or suites that the claim was made about
     rivals: Annotated[int, Field(ge=1)] | None = None  # How many it was made against
+
+    @model_validator(mode="after")
+    def _distinct_columns(self) -> Self:
+        columns = [self.column, *self.against]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"The claim {self.text!r} names a column twice. Correct its `against`.")
+        return self
+
+
+class Headline(_Part):
+    """The column that the study reproduces. The page opens with it."""
+
+    column: str
+    name: str | None = None  # What those sentences call it
+
+
+def _check_styles(what: str, styles: Mapping[str, _Item], kinds: Sequence[str]) -> None:
+    for kind in styles:
+        if kind not in kinds and not (what == "table" and is_reference(kind)):  # A user's metric
+            raise unknown_name(f"kind of {what}", kind, kinds)
+    numbers = [style.number for style in styles.values() if style.number]
+    if len(set(numbers)) < len(numbers):
+        raise InputError(f"Two {what}s have the same number. Change one.")
 
 
 class Report(_Part):
@@ -78,6 +108,7 @@ class Report(_Part):
     tables: dict[str, TableStyle] = {}
     figures: dict[str, FigureStyle] = {}
     names: dict[str, str | Marked] = {}
+    about: dict[str, str] = {}  # For the page's glossary, by control, method or dataset
     features: dict[str, list[str]] = {}  # By dataset
     rows: list[str] = []  # These come first, in this order.
     columns: list[str] = []
@@ -89,29 +120,35 @@ class Report(_Part):
     footer: bool = True
     published: str | dict[str, dict[str, dict[str, FiniteFloat]]] | None = None  # Metric, column, dataset
     claim: Claim | None = None
+    claims: list[Claim] = []
+    versus: str | None = None  # A column to set against each other one
+    headline: Headline | None = None
+    leaderboard: bool = False
+    developed_on: dict[str, list[str]] = {}  # By column: names of datasets or suites
+
+    @property
+    def all_claims(self) -> list[Claim]:
+        return self.claims if self.claim is None else [self.claim, *self.claims]
 
     @field_validator("tables", "figures", mode="before")
     @classmethod
     def _bare_kinds(cls, styles: Any) -> Any:
-        """Accept `averages:` with nothing after it."""
-        return {kind: style or {} for kind, style in styles.items()} if isinstance(styles, dict) else styles
+        """Accept `averages:` with nothing after it, and a user's metric with its folder."""
+        if not isinstance(styles, dict):
+            return styles
+        return {str(kind).rpartition("/")[2]: style or {} for kind, style in styles.items()}
 
     @model_validator(mode="after")
     def _known_and_distinct(self) -> Self:
-        for what, styles, kinds in (
-            ("table", self.tables, TABLE_KINDS),
-            ("figure", self.figures, FIGURE_KINDS),
-        ):
-            for kind in set(styles) - set(kinds):
-                raise unknown_name(f"kind of {what}", kind, kinds)
-            numbers = [style.number for style in styles.values() if style.number]
-            if len(set(numbers)) < len(numbers):
-                raise InputError(f"Two {what}s have the same number. Change one.")
+        _check_styles("table", self.tables, TABLE_KINDS)
+        _check_styles("figure", self.figures, FIGURE_KINDS)
         if self.tables.get("reproduction", TableStyle()).number:
             raise InputError("The reproduction table takes no number. Give it a `label` for LaTeX.")
         if isinstance(self.published, str) and self.published not in PUBLISHED_SETS:
             raise unknown_name("set of published cells", self.published, PUBLISHED_SETS)
-        known = [*METRICS, "train_ms", "test_ms", "share"]
-        for metric in set(self.published) - set(known) if isinstance(self.published, dict) else ():
-            raise unknown_name("published metric", metric, known)
+        if isinstance(self.published, dict):
+            known = [*METRICS, "train_ms", "test_ms", "share"]
+            for metric in self.published:
+                if metric not in known:
+                    raise unknown_name("published metric", metric, known)
         return self

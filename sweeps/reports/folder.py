@@ -14,16 +14,16 @@ from typing import Any
 
 from mcm.errors import InputError
 from sweeps.reports.joining import join_runs
-from sweeps.reports.naming import PAGE, TABLE_FORMATS, possible_files, slug
+from sweeps.reports.naming import possible_files, slug
 from sweeps.reports.stored import StoredFits
+from sweeps.store import upgrade
 from sweeps.store.records import StudyRecord
 from sweeps.store.store import Store, new_id
 
 _FOLDERS = ("report", "report/tables", "report/figures")
 _LISTS = "report/written"
 _LIST_KEY = "mcm_report_files"
-_UNLISTED_STAMP = "report/built-from.txt"  # Left by release 0.1, which kept no list
-_REPORT_FILE = re.compile(rf"{PAGE}|{_UNLISTED_STAMP}|report/(tables|figures)/.+\.(csv|md|tex|png|pdf|svg)")
+_REPORT_FILE = re.compile(r"report/([^/]+\.(html|txt)|(tables|figures)/.+\.(csv|md|tex|png|pdf|svg))")
 
 
 def _digest(content: bytes) -> str:
@@ -72,8 +72,9 @@ class ReportFolder:
         self._lists |= _lists(store)  # A build that began meanwhile
         self._digests = {name: _digest(content) for name, content in self._files.items()}
         self._own = {name for listed in self._lists.values() for name in self._vouched_for(listed)}
-        if self._files and (_UNLISTED_STAMP in self._files or not self._lists):
-            self._own |= self._unlisted_report()
+        self._own |= upgrade.unlisted_report_files(
+            self._files, bool(self._lists), lambda: [slug(record.name) for record in _stored_studies(store)]
+        )
 
     def _local_folders(self) -> set[str]:
         """Folders that bear a report file's name."""
@@ -87,27 +88,6 @@ class ReportFolder:
 
     def _vouched_for(self, listed: dict[str, Any]) -> set[str]:
         return {name for name, digest in listed[_LIST_KEY].items() if self._digests.get(name) == digest}
-
-    def _unlisted_report(self) -> set[str]:
-        """The files of release 0.1, known by their names and by marks that it left in them."""
-        own = {PAGE} if b"<title>MCM sweeps report</title>" in self._files.get(PAGE, b"") else set()
-        if re.fullmatch(b"[0-9a-f]{64}", self._files.get(_UNLISTED_STAMP, b"")):
-            own.add(_UNLISTED_STAMP)
-        studies = "|".join(slug(record.name) for record in _stored_studies(self._store))
-        figure = rf"figure-\d\d[abc]?|({studies})(-time|-critical-difference|-grid-.+|-\d\d)?"
-        for name, content in self._files.items() if own else ():
-            path, _, suffix = name.rpartition(".")
-            stem = path.rpartition("/")[2]
-            if suffix == "tex" and re.match(
-                rb"\\begin\{table\}\[tp\]\n\\centering\\small\n.*\\label\{tab:%s\}\n"
-                % re.escape(stem).encode(),
-                content,
-            ):
-                own |= {f"{path}.{sibling}" for sibling in TABLE_FORMATS}
-            undated_plot = b"Matplotlib" in content and b"/CreationDate" not in content
-            if suffix == "pdf" and undated_plot and re.fullmatch(figure, stem):
-                own |= {name, f"{path}.png"}
-        return own & set(self._files)
 
     @property
     def foreign(self) -> set[str]:
@@ -125,7 +105,7 @@ class ReportFolder:
             raise self._in_the_way(blocked)
 
     def _in_the_way(self, names: list[str]) -> InputError:
-        more = f" (and {len(names) - 1} more)" * (len(names) > 1)
+        more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
         return InputError(
             f"{self._store.location.describe(names[0])}{more} is in the report's way: mcm-sweeps did not "
             "write it, or it was edited since. Move or delete it, or choose another --out."

@@ -94,6 +94,3 @@ class Fit:
     @property
     def stored_measure(self) -> str | None:
         return f"{self.measure}-{self.timed_on}" if self.timed_on else self.measure
-
-
-canonical_json = untyped_json

@@ -52,7 +52,7 @@ def blank_figure_files(request, monkeypatch):
     """Writing figures takes most of a small run's time. They are still put together."""
     if request.path.parent.name != "reports" and not request.node.get_closest_marker("figures"):
         blank = dict.fromkeys(FIGURE_FORMATS, b"blank")
-        monkeypatch.setattr("sweeps.reports.figures.canvas._save", lambda figure: blank)
+        monkeypatch.setattr("sweeps.reports.figures.saving.save", lambda figure: blank)
 
 
 @pytest.fixture

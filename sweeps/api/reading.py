@@ -74,7 +74,7 @@ def comparison(
     if other is None and not runs and len(columns) < 2:
         first = previous_version(second.only(columns), sides[0].runs)
     return Comparison(
-        first, second, metric or second.main_metric, (columns[0], columns[-1]) if columns else None
+        first, second, metric or second.metric.name, (columns[0], columns[-1]) if columns else None
     )
 
 

@@ -1,7 +1,6 @@
 """A study's selected fits as a DataFrame, for plots and tests of one's own."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -9,16 +8,15 @@ from mcm.errors import InputError, unknown_name
 from sweeps.reports.joining import join_runs
 from sweeps.reports.stored import StoredFits
 from sweeps.reports.view import StudyView
-from sweeps.store.records import RunRecord
+from sweeps.store.records import BUILT_IN_METRICS, RunRecord
 from sweeps.studies.loading import built_in_studies
-from sweeps.studies.report_block import METRICS
 
 _BEFORE_PARAMETERS = (
-    *("column", "dataset", "seed", "train_contamination", "anomaly_type"),
+    *("seed", "train_contamination", "anomaly_type"),
     *("key", "method", "method_version", "status"),
 )
 _AFTER_PARAMETERS = (
-    *METRICS,
+    *BUILT_IN_METRICS,
     "anomaly_rate",
     "validation_auc_pr",
     "probe_auc",
@@ -39,20 +37,26 @@ def study_view(
         raise InputError(f"There are several studies, so name one: {', '.join(names)}.")
     name = study or names[0]
     if name not in names:
-        name = Path(name).stem + "-copy" * (Path(name).stem in built_in_studies())
+        name = Path(name).stem
+        if name in built_in_studies():
+            name += "-copy"
     if name not in names:
         raise unknown_name("study", study, names)
     return StudyView(joined.studies[name], stored)
 
 
 def selected_fits(view: StudyView) -> pd.DataFrame:
-    chosen = [(item.cell, key) for item in view.measured() for key in item.keys if key in view.stored.results]
-    facts: list[dict[str, Any]] = [
-        {name: view.stored.get(key, name) for name in (*_BEFORE_PARAMETERS[1:], *_AFTER_PARAMETERS)}
-        | {"column": cell.column, "dataset": cell.dataset}
-        for cell, key in chosen
-    ]
-    fits = pd.DataFrame(facts, columns=[*_BEFORE_PARAMETERS, *_AFTER_PARAMETERS])
-    params = pd.DataFrame([view.stored.params(key) for _, key in chosen])
-    params = params.rename(columns=lambda name: f"param_{name}" if name in fits else name)
-    return pd.concat([fits[[*_BEFORE_PARAMETERS]], params, fits[[*_AFTER_PARAMETERS]].astype(float)], axis=1)
+    stored = view.stored
+    chosen = [(item.cell, key) for item in view.measured() for key in item.keys if key in stored.results]
+    places = pd.DataFrame([(cell.column, cell.dataset) for cell, _ in chosen], columns=["column", "dataset"])
+    facts = pd.DataFrame({name: [stored.get(key, name) for _, key in chosen] for name in _BEFORE_PARAMETERS})
+    own_metrics = {own.name: own.column for own in view.record.metrics if own.name not in BUILT_IN_METRICS}
+    columns = {name: name for name in _AFTER_PARAMETERS} | own_metrics
+    numbers = pd.DataFrame(
+        {name: [stored.metric(key, column) for _, key in chosen] for name, column in columns.items()},
+        dtype=float,
+    )
+    taken = {*places, *facts, *numbers}
+    params = pd.DataFrame([stored.params(key) for _, key in chosen])
+    params = params.rename(columns=lambda name: f"param_{name}" if name in taken else name)
+    return pd.concat([places, facts, params, numbers], axis=1)

@@ -2,18 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError, unknown_name
+from sweeps.reports.differences import FEWEST_DATASETS, Difference, difference
 from sweeps.reports.joining import join_runs, place
-from sweeps.reports.matrix import Measured
-from sweeps.reports.statistics import FEWEST_DATASETS, SIGNIFICANCE, compare_pair
-from sweeps.reports.table import Row, Table, Value, counted, some
+from sweeps.reports.matrix import Measured, with_share
+from sweeps.reports.metrics import metrics_named, sign_of
+from sweeps.reports.pair_tests import PairTests
+from sweeps.reports.statistics import wilcoxon_p
+from sweeps.reports.table import Row, Table, Value, counted, sentences, some
+from sweeps.reports.tables.accuracy import directions
+from sweeps.reports.tables.claims import difference_in_words
 from sweeps.reports.view import StudyView
-from sweeps.store.records import RunRecord
-from sweeps.studies.report_block import METRICS
+from sweeps.store.records import Metric, RunRecord
 
 Pairs = list[tuple[Measured, Measured]]
 
@@ -27,11 +32,14 @@ def previous_version(latest: StudyView, runs: list[RunRecord]) -> StudyView:
     """The study as it last stood with other results in some cell."""
     name = latest.record.name
     for count in range(len(runs) - 1, 0, -1):
-        if name in (record.name for record in runs[count - 1].studies):
-            study = join_runs(runs[:count], latest.stored).studies.get(name)
-            earlier = StudyView(study, latest.stored) if study else latest
-            if any(old.keys != new.keys and not old.problem for old, new in _same_cells(earlier, latest)):
-                return earlier
+        if all(record.name != name for record in runs[count - 1].studies):
+            continue
+        study = join_runs(runs[:count], latest.stored).studies.get(name)
+        if study is None:
+            continue
+        earlier = StudyView(study, latest.stored)
+        if any(old.keys != new.keys and not old.problem for old, new in _same_cells(earlier, latest)):
+            return earlier
     raise InputError(
         f"No earlier run of {name} has other results for the same cells. "
         "Give a second store, or two of its columns with --column."
@@ -42,16 +50,25 @@ def previous_version(latest: StudyView, runs: list[RunRecord]) -> StudyView:
 class Comparison:
     first: StudyView
     second: StudyView
-    metric: str
+    metric_name: str
     columns: tuple[str, str] | None = None  # Without them, each column is compared with itself.
 
+    @cached_property
+    def metric(self) -> Metric:
+        shared = [
+            own for own in self.second.known_metrics.values() if own in self.first.known_metrics.values()
+        ]
+        for metric in metrics_named([self.metric_name], self.second.record):
+            if metric in shared:
+                return metric
+        raise unknown_name("metric", self.metric_name, [metric.name for metric in shared])
+
     def _pairs(self) -> Pairs:
-        if self.metric not in METRICS:
-            raise unknown_name("metric", self.metric, METRICS)
         if self.columns is None:
             pairs = _same_cells(self.first, self.second)
             changed = {new.cell.column for old, new in pairs if old.keys != new.keys}
-            pairs = [pair for pair in pairs if pair[1].cell.column in changed] or pairs
+            if changed:
+                pairs = [(old, new) for old, new in pairs if new.cell.column in changed]
         else:
             for view, column in zip((self.first, self.second), self.columns, strict=True):
                 if column not in view.columns:
@@ -65,23 +82,33 @@ class Comparison:
             )
         return pairs
 
+    def _groups(self) -> dict[tuple[str, float | None], Pairs]:
+        """By the name of the columns and the share of contamination. Each group has a test of its own."""
+        groups: dict[tuple[str, float | None], Pairs] = {}
+        for old, new in self._pairs():
+            name = " to ".join(dict.fromkeys([old.cell.column, new.cell.column]))
+            groups.setdefault((name, new.cell.train_contamination), []).append((old, new))
+        return groups
+
     def _seed_p(self, old: Measured, new: Measured) -> float:
         """A paired t-test over the seeds that both have."""
         from scipy import stats
 
-        before = pd.Series(old.by_seed[self.metric], self.first.record.seeds)
-        gaps = (pd.Series(new.by_seed[self.metric], self.second.record.seeds) - before).dropna()
-        return float(stats.ttest_1samp(gaps, 0).pvalue) if len(gaps) > 1 and np.ptp(gaps) > 1e-9 else math.nan
+        before = pd.Series(old.by_seed[self.metric.name], self.first.record.seeds)
+        after = pd.Series(new.by_seed[self.metric.name], self.second.record.seeds)
+        gaps = (after - before).dropna()
+        if len(gaps) < 2 or np.ptp(gaps) < 1e-9:
+            return math.nan
+        return float(stats.ttest_1samp(gaps, 0).pvalue)
 
-    def frame(self) -> pd.DataFrame:
-        """One row per pair of cells. `p_datasets` is its column's Wilcoxon test over datasets."""
+    def _rows(self, name: str, pairs: Pairs) -> pd.DataFrame:
         rows = []
-        for old, new in self._pairs():
+        for old, new in pairs:
             before, after = old.value(self.metric), new.value(self.metric)
             problem = "; ".join(filter(None, [before.problem, after.problem]))
             rows.append(
                 {
-                    "column": " to ".join(dict.fromkeys([old.cell.column, new.cell.column])),
+                    "column": name,
                     "dataset": new.cell.dataset,
                     "row": new.row,
                     "first": before.number,
@@ -94,17 +121,31 @@ class Comparison:
                     "problem": problem,
                 }
             )
-        frame = pd.DataFrame(rows)
-        tests = {
-            name: compare_pair(_by_dataset(group), "second", "first").p
-            for name, group in frame.groupby("column")
-        }
-        return frame.assign(p_datasets=frame["column"].map(tests))
+        return pd.DataFrame(rows)
+
+    def _test(self, rows: pd.DataFrame, share: float | None) -> Difference:
+        """Of the second side's lead. Two columns of one study get the p-value that its report shows."""
+        view = self.second
+        if self.columns and self.first.record == view.record and self.metric == view.metric:
+            return PairTests(view).between(self.columns[1], self.columns[0], share)
+        return difference(sign_of(self.metric) * _by_dataset(rows), "second", "first")
+
+    def frame(self) -> pd.DataFrame:
+        """One row per pair of cells. docs/comparing.md lists the columns."""
+        frames = []
+        for (name, share), pairs in self._groups().items():
+            rows = self._rows(name, pairs)
+            test, wilcoxon = self._test(rows, share), wilcoxon_p(_by_dataset(rows), "second", "first")
+            frames.append(
+                rows.assign(p_datasets=wilcoxon, lead=test.mean, low=test.low, high=test.high, p=test.p)
+            )
+        return pd.concat(frames, ignore_index=True)
 
     def tables(self) -> list[Table]:
-        return [self._table(name, group) for name, group in self.frame().groupby("column", sort=False)]
+        return [self._table(name, share, pairs) for (name, share), pairs in self._groups().items()]
 
-    def _table(self, name: str, frame: pd.DataFrame) -> Table:
+    def _table(self, name: str, share: float | None, pairs: Pairs) -> Table:
+        frame = self._rows(name, pairs)
         rows: list[Row] = [
             [
                 row["row"],
@@ -116,35 +157,31 @@ class Comparison:
             ]
             for row in frame.to_dict("records")
         ]
-        means = _by_dataset(frame)
-        first, second = means.mean()
-        footer: list[Row] = [
-            ["Average", Value(first), Value(second), Value(second - first, is_gap=True), "", ""]
-        ]
-        pair = compare_pair(means, "second", "first")
-        verdict = f"The second is ahead on {counted(pair.wins, 'dataset')}, "
-        verdict += f"level on {pair.ties} and behind on {pair.losses}. "
-        if math.isnan(pair.p):
-            verdict += f"Too few datasets for a test over them, which needs {FEWEST_DATASETS}."
-        else:
-            significant = "significant" if pair.p < SIGNIFICANCE else "not significant"
-            verdict += f"That is {significant} (Wilcoxon's signed-rank test, p = {pair.p:.3g})."
-        notes = [
-            "Spread is the pooled standard deviation over seeds; p is a paired t-test over them.",
-            *(
-                f"{side} (run {view.study.runs[0].id}): {view.text.caption}"
-                for side, view in (("First", self.first), ("Second", self.second))
-            ),
-        ]
-        datasets = self.first.record.datasets, self.second.record.datasets
-        if other_data := some(name for name in frame["dataset"] if datasets[0][name] != datasets[1][name]):
+        first, second = _by_dataset(frame).mean()
+        average: Row = ["Average", Value(first), Value(second), Value(second - first, is_gap=True), "", ""]
+        notes = ["Spread is the pooled standard deviation over seeds; p is a paired t-test over them."]
+        for side, view in (("First", self.first), ("Second", self.second)):
+            notes.append(f"{side} (run {view.study.runs[0].id}): {view.text.method(spreads=True)}")
+        before, after = self.first.record.datasets, self.second.record.datasets
+        if other_data := some(name for name in frame["dataset"] if before[name] != after[name]):
             notes.append(f"The data itself differs for {other_data}.")
         if self.first.record.protocol != self.second.record.protocol:
             notes.append("The protocols differ, and so do the test rows.")
         header = ["Dataset", "First", "Second", "Difference", "Spread", "p"]
-        return Table("comparison", f"{name}: {METRICS[self.metric]}", verdict, header, rows, notes, footer)
+        title = f"{with_share(name, share)}: {self.metric.label}"
+        caption = sentences(directions([self.metric]), _outcome(self._test(frame, share)))
+        return Table("comparison", title, caption, header, rows, notes, [average])
+
+
+def _outcome(pair: Difference) -> str:
+    wins = counted(pair.wins, "dataset")
+    text = f"The second is ahead on {wins}, level on {pair.ties} and behind on {pair.losses}."
+    if not pair.is_tested:
+        return f"{text} Too few datasets for a test over them, which needs {FEWEST_DATASETS}."
+    significant = "significant" if pair.is_significant else "not significant"
+    return f"{text} That is {significant}: its mean lead is {difference_in_words(pair)}."
 
 
 def _by_dataset(frame: pd.DataFrame) -> pd.DataFrame:
-    """Scenarios on one dataset are averaged, since they are not independent."""
+    """A dataset's types of anomaly are averaged, since they are not independent."""
     return frame.dropna(subset="difference").groupby("dataset")[["first", "second"]].mean()

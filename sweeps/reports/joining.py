@@ -4,27 +4,22 @@ The latest run of a study leads. Earlier runs add the cells that it lacks, as lo
 a column never mixes two versions or settings of a method, and a row never two versions of a dataset.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcm.errors import InputError, unknown_name
-from sweeps.fits import canonical_json
-from sweeps.reports.naming import block_of
+from sweeps.reports.joined_study import EDITIONS, JoinedStudy, keys_of, scenario_of
+from sweeps.reports.matrix import positions_of
 from sweeps.reports.stored import StoredFits
 from sweeps.reports.table import some
 from sweeps.store.records import Cell, RunRecord, StudyRecord
-from sweeps.studies.report_block import METRICS, Report
+from sweeps.store.schema import is_own_measure
+from sweeps.studies.report_block import Report
+from sweeps.studies.schema import SELECTION_RULES
+from sweeps.values import to_json
 
-_MAY_DIFFER = ("methods", "datasets", "report", "description", "metrics")
-
-
-@dataclass
-class JoinedStudy:
-    record: StudyRecord
-    block: Report
-    runs: list[RunRecord]  # Those that gave it cells, the latest first
-    hidden: list[str] = field(default_factory=list)
+_History = list[tuple[RunRecord, StudyRecord]]  # Of one study, the latest first
 
 
 @dataclass
@@ -34,19 +29,9 @@ class JoinedRuns:
     faults: list[str] = field(default_factory=list)
 
 
-def owns(override: str, cell: Cell) -> bool:
-    """Whether `--set OWNER.KEY` names this cell's entry, its method or its method's class."""
-    names = (cell.entry, cell.method, cell.method.replace(":", ".").rpartition(".")[2])
-    return override.rpartition(".")[0].lower() in (name.lower() for name in names)
-
-
 def place(cell: Cell) -> tuple[Any, ...]:
     """What a cell stands for. Its column's name would not do: that depends on the other entries."""
-    return cell.entry, canonical_json(cell.axes), cell.dataset, cell.train_contamination, cell.anomaly_type
-
-
-def keys_of(cell: Cell) -> Iterator[str]:
-    return (key for by_seed in cell.keys for key in by_seed)
+    return cell.entry, to_json(cell.axes), *scenario_of(cell)
 
 
 def describe_fault(study: str, error: Exception) -> str:
@@ -63,7 +48,7 @@ def join_runs(runs: Sequence[RunRecord], stored: StoredFits, run_id: str | None 
         if len(runs) > 1:
             joined.left_out.append(f"Only the run {run_id} is shown. For all: mcm report OUT")
         runs = [runs[ids.index(run_id)]]
-    histories: dict[str, list[tuple[RunRecord, StudyRecord]]] = {}
+    histories: dict[str, _History] = {}
     faults = {}
     for run in runs:
         for record in run.studies:
@@ -75,41 +60,51 @@ def join_runs(runs: Sequence[RunRecord], stored: StoredFits, run_id: str | None 
             faults.pop(record.name, None)
             histories.setdefault(record.name, []).insert(0, (run, record))
     joined.faults = list(faults.values())
-    for name, history in histories.items():
-        study = _join(history, stored)
-        joined.left_out += _left_out(study.record, history[1:], stored)
-        joined.studies[name] = _arranged(study)
+    for history in histories.values():
+        studies = _editions(history, stored, taken=histories)
+        joined.left_out += _left_out([study.whole for study in studies], history[1:], stored)
+        joined.studies |= {study.record.name: _arranged(study) for study in studies}
     return joined
 
 
 def _check(record: StudyRecord) -> None:
-    block_of(record)
+    Report.model_validate(record.report)
     record.keys()
-    _conditions(record)
-    for metric in set(record.definition.get("metrics", ())) - set(METRICS):
-        raise unknown_name("metric", metric, METRICS)
+    record.conditions()
+    if record.select not in SELECTION_RULES and not is_own_measure(record.select):
+        raise unknown_name("selection rule", record.select, SELECTION_RULES)
     for cell in record.cells:
-        _setup(record, cell)
         if cell.dataset not in record.datasets or len(cell.keys) not in (0, len(record.seeds)):
             raise InputError(f"{cell.column} on {cell.dataset} does not fit the study's datasets and seeds")
 
 
-def _conditions(record: StudyRecord) -> dict[str, Any]:
-    """What runs must share to be comparable. An override for one method belongs to that method's setup."""
-    return {name: value for name, value in record.definition.items() if name not in _MAY_DIFFER} | {
-        "protocol": record.protocol,
-        "select": record.select,
-        "seeds": record.seeds,
-        "measure": record.measure,
-        "overrides": {key: values for key, values in record.overrides.items() if "." not in key},
-    }
+def _edition_of(record: StudyRecord) -> str | None:
+    starts = {cell.tuned_by for cell in record.cells}
+    if "published" in starts:
+        return "published settings"
+    return "tuned" if "tuning" in starts else None
 
 
-def _setup(record: StudyRecord, cell: Cell) -> tuple[Any, ...]:
-    entry = record.definition.get("methods", {}).get(cell.entry, {})
-    settings = {name: value for name, value in entry.items() if name not in ("method", "datasets")}
-    overrides = {key: values for key, values in record.overrides.items() if owns(key, cell)}
-    return cell.method, cell.tuned_by, settings, overrides
+def _editions(history: _History, stored: StoredFits, taken: Collection[str]) -> list[JoinedStudy]:
+    """The study as it last ran. If it also ran with the other kind of start, that follows, renamed.
+
+    Tuning is costly and the published settings are cheap, so the two often cover different datasets.
+    """
+    leading = _join(history, stored)
+    edition = _edition_of(leading.record)
+    for at, (_, record) in enumerate(history):
+        other_edition = _edition_of(record)
+        if edition is None or other_edition is None or other_edition == edition:
+            continue
+        name = f"{record.name}-{EDITIONS[other_edition]}"
+        if name not in taken and any(key in stored.results for key in record.keys()):  # noqa: SIM118 (not a dict)
+            other = _join(history[at:], stored)
+            renamed = replace(other.record, name=name)
+            return [
+                replace(leading, edition=edition),
+                replace(other, record=renamed, whole=renamed, edition=other_edition),
+            ]
+    return [leading]
 
 
 def _versions(record: StudyRecord, stored: StoredFits) -> dict[str, Any]:
@@ -120,14 +115,14 @@ def _versions(record: StudyRecord, stored: StoredFits) -> dict[str, Any]:
 
 
 def _joinable(joined: StudyRecord, earlier: StudyRecord, stored: StoredFits) -> list[Cell]:
-    if _conditions(earlier) != _conditions(joined):
+    if earlier.conditions() != joined.conditions():
         return []
     held = {place(cell): cell for cell in joined.cells}
     datasets = {name for name, facts in earlier.datasets.items() if joined.datasets.get(name, facts) == facts}
     cells = [cell for cell in earlier.cells if cell.dataset in datasets]
     if all(place(cell) in held for cell in cells):
         return []
-    setups = {cell.entry: _setup(joined, cell) for cell in joined.cells}
+    setups = {cell.entry: cell.setup for cell in joined.cells}
     versions = _versions(joined, stored)
     changed = {
         entry
@@ -135,11 +130,11 @@ def _joinable(joined: StudyRecord, earlier: StudyRecord, stored: StoredFits) -> 
         if versions.get(entry, version) != version
     }
     for cell in cells:
-        setup = _setup(earlier, cell)
         # Where both runs have the cell, other keys show a change that no record names.
         other_keys = held.get(place(cell), cell).untuned_keys != cell.untuned_keys
-        if other_keys or setups.get(cell.entry, setup) != setup:
+        if other_keys or setups.get(cell.entry, cell.setup) != cell.setup:
             changed.add(cell.entry)
+    changed.update([cell.entry for cell in cells if not changed.isdisjoint(cell.members)])
     return [
         cell
         for cell in cells
@@ -149,7 +144,7 @@ def _joinable(joined: StudyRecord, earlier: StudyRecord, stored: StoredFits) -> 
     ]
 
 
-def _join(history: list[tuple[RunRecord, StudyRecord]], stored: StoredFits) -> JoinedStudy:
+def _join(history: _History, stored: StoredFits) -> JoinedStudy:
     (latest_run, joined), *others = history
     runs, records = [latest_run], [joined]
     for run, earlier in others:
@@ -161,7 +156,7 @@ def _join(history: list[tuple[RunRecord, StudyRecord]], stored: StoredFits) -> J
         entries = [cell.entry for record in _fullest_first(records, "entry") for cell in record.cells]
         datasets = [name for record in _fullest_first(records, "dataset") for name in record.datasets]
         joined = _in_order(joined, "entry", entries, datasets)
-    return JoinedStudy(joined, block_of(records[-1]), runs)
+    return JoinedStudy(joined, joined, Report.model_validate(joined.report), runs)
 
 
 def _fullest_first(records: list[StudyRecord], side: str) -> list[StudyRecord]:
@@ -173,16 +168,18 @@ def _with_cells(
 ) -> StudyRecord:
     columns = {place(cell)[:2]: cell.column for cell in joined.cells}
     for cell in cells:
-        taken = cell.column in columns.values()
-        columns.setdefault(place(cell)[:2], f"{cell.entry} {cell.column}" if taken else cell.column)
+        column = place(cell)[:2]
+        if column not in columns:
+            name_is_taken = cell.column in columns.values()
+            columns[column] = f"{cell.entry} {cell.column}" if name_is_taken else cell.column
     added = {(cell.method, cell.dataset) for cell in cells}
     tuning = [
         key for key in earlier.tuning_keys if (stored.get(key, "method"), stored.get(key, "dataset")) in added
     ]
     datasets = {cell.dataset: earlier.datasets[cell.dataset] for cell in cells} | joined.datasets
-    overrides = {key: values for key, values in earlier.overrides.items() if any(owns(key, c) for c in cells)}
+    overrides = {key: earlier.overrides[key] for cell in cells for key in cell.overrides}
     missing = dict.fromkeys(joined.missing_datasets + earlier.missing_datasets)
-    entries = {cell.entry: earlier.definition.get("methods", {}).get(cell.entry, {}) for cell in cells}
+    origins = {kind: earlier.origins.get(kind, {}) | found for kind, found in joined.origins.items()}
     return replace(
         joined,
         cells=joined.cells + [replace(cell, column=columns[place(cell)[:2]]) for cell in cells],
@@ -190,18 +187,17 @@ def _with_cells(
         overrides=overrides | joined.overrides,
         missing_datasets=[name for name in missing if name not in datasets],
         tuning_keys=list(dict.fromkeys(joined.tuning_keys + tuning)),
-        definition=joined.definition | {"methods": entries | joined.definition.get("methods", {})},
+        descriptions=earlier.descriptions | joined.descriptions,
+        origins=origins,
     )
 
 
 def _in_order(record: StudyRecord, side: str, names: list[str], datasets: list[str]) -> StudyRecord:
     """With those entries or columns first, and those datasets."""
-    first = list(dict.fromkeys(names + [getattr(cell, side) for cell in record.cells]))
-    rows = [name for name in dict.fromkeys([*datasets, *record.datasets]) if name in record.datasets]
-    cells = sorted(
-        record.cells, key=lambda cell: (first.index(getattr(cell, side)), rows.index(cell.dataset))
-    )
-    return replace(record, cells=cells, datasets={name: record.datasets[name] for name in rows})
+    side_order = positions_of([*names, *(getattr(cell, side) for cell in record.cells)])
+    row_order = positions_of(name for name in [*datasets, *record.datasets] if name in record.datasets)
+    cells = sorted(record.cells, key=lambda cell: (side_order[getattr(cell, side)], row_order[cell.dataset]))
+    return replace(record, cells=cells, datasets={name: record.datasets[name] for name in row_order})
 
 
 def _arranged(study: JoinedStudy) -> JoinedStudy:
@@ -215,16 +211,17 @@ def _arranged(study: JoinedStudy) -> JoinedStudy:
         ]
         datasets = {name: facts for name, facts in record.datasets.items() if name not in block.hide}
         record = replace(record, cells=cells, datasets=datasets)
-    study.record = (
-        _in_order(record, "column", block.columns, block.rows) if block.columns or block.rows else record
-    )
+    if block.columns or block.rows:
+        record = _in_order(record, "column", block.columns, block.rows)
+    study.record = record
     return study
 
 
-def _left_out(
-    joined: StudyRecord, others: list[tuple[RunRecord, StudyRecord]], stored: StoredFits
-) -> Iterator[str]:
-    named = {joined.select: joined.keys()}  # The same fits give other results under another rule.
+def _left_out(shown: list[StudyRecord], others: _History, stored: StoredFits) -> Iterator[str]:
+    joined = shown[0]
+    named: dict[str, set[str]] = {}  # By rule, since the same fits give other results under another
+    for record in shown:
+        named.setdefault(record.select, set()).update(record.keys())
     for run, earlier in others:
         known = named.setdefault(earlier.select, set())
         lost = [
@@ -235,7 +232,7 @@ def _left_out(
         if not lost:
             continue
         known.update(key for cell in lost for key in keys_of(cell))
-        theirs, ours = _conditions(earlier), _conditions(joined)
+        theirs, ours = earlier.conditions(), joined.conditions()
         differences = [
             f"{name} {_plain(theirs.get(name, 'default'))}"
             for name in ours | theirs
@@ -252,4 +249,6 @@ def _left_out(
 def _plain(value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{key}={_plain(item)}" for key, item in value.items()) or "none"
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return some(map(str, value), separator=",")
+    return str(value)

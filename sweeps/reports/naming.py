@@ -1,31 +1,21 @@
-"""A study's `report:` block, and the file names that follow from it."""
+"""The names of a report's files."""
 
 import hashlib
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 
+from sweeps.reports.joined_study import EDITIONS
 from sweeps.store.records import StudyRecord
-from sweeps.studies.loading import built_in_studies, load_study
-from sweeps.studies.report_block import FIGURE_KINDS, TABLE_KINDS, Report
+from sweeps.studies.report_block import FIGURE_KINDS, TABLE_KINDS, FigureStyle, Report, TableStyle
 
 PAGE = "report/index.html"
 TABLE_FORMATS = ("csv", "md", "tex")
 FIGURE_FORMATS = ("png", "pdf", "svg")
-CLAIMS, LARGEST_GAPS = "claims", "largest-gaps"
+CLAIMS = "claims"
+VERDICTS = "verdicts"
+LARGEST_GAPS = "largest-gaps"
 _NAMED_AFTER_THE_STUDY = ("chosen", "latency", "columns", "axis", "contamination")  # One of each sort at most
-
-
-@cache
-def _built_in_block(name: str) -> Report:
-    return load_study(name)[1].report if name in built_in_studies() else Report()
-
-
-def block_of(record: StudyRecord) -> Report:
-    """Runs of release 0.1 recorded no block. Only a built-in study can bear a built-in's name."""
-    if "report" not in record.definition:
-        return _built_in_block(record.name)
-    return Report.model_validate(record.definition["report"])
+_DRAWN_IN_PARTS = ("grid", "search")
 
 
 def slug(name: str) -> str:
@@ -36,11 +26,33 @@ def slug(name: str) -> str:
     return f"{readable or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
+def study_anchor(study: str) -> str:
+    """Of its part of the page."""
+    return f"study-{slug(study)}"
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
+
+
 def file_stem(study: str, kind: str, number: str | None = None) -> str:
     if number:
         padded = re.sub(r"\d+", lambda digits: digits[0].zfill(2), number)
-        return f"{'table' if kind in TABLE_KINDS else 'figure'}-{padded}"
-    return slug(study) if kind in _NAMED_AFTER_THE_STUDY else f"{slug(study)}-{kind.replace('_', '-')}"
+        return f"figure-{padded}" if kind in FIGURE_KINDS else f"table-{padded}"
+    if kind in _NAMED_AFTER_THE_STUDY:
+        return slug(study)
+    without_file = kind.rpartition(":")[2]  # Of a user's metric
+    return f"{slug(study)}-{slug(without_file.replace('_', '-'))}"
+
+
+def _stem_patterns(
+    study: str, kinds: Iterable[str], styles: Mapping[str, TableStyle | FigureStyle]
+) -> Iterator[str]:
+    for kind in kinds:
+        stem = file_stem(study, kind, styles[kind].number if kind in styles else None)
+        part = "-.+" if kind in _DRAWN_IN_PARTS else ""
+        yield f"({slug(study)}-)?{stem}{part}"
 
 
 def possible_files(records: Iterable[StudyRecord]) -> re.Pattern[str]:
@@ -48,15 +60,15 @@ def possible_files(records: Iterable[StudyRecord]) -> re.Pattern[str]:
     tables: set[str] = set()
     figures: set[str] = set()
     for record in records:
-        block = block_of(record)
-        tables |= {*[CLAIMS] * bool(block.claim), *[LARGEST_GAPS] * bool(block.published)}
-        for stems, kinds, styles in (
-            (tables, TABLE_KINDS, block.tables),
-            (figures, FIGURE_KINDS, block.figures),
-        ):
-            for kind in kinds:
-                stem = file_stem(record.name, kind, styles[kind].number if kind in styles else None)
-                stems.add(f"({slug(record.name)}-)?{stem}" + "-.+" * (kind == "grid"))
+        block = Report.model_validate(record.report)
+        if block.all_claims:
+            tables |= {CLAIMS, VERDICTS}
+        if block.published:
+            tables.add(LARGEST_GAPS)
+        table_kinds = [*TABLE_KINDS, *(metric.name for metric in record.metrics)]
+        for name in [record.name, *(f"{record.name}-{suffix}" for suffix in EDITIONS.values())]:
+            tables.update(_stem_patterns(name, table_kinds, block.tables))
+            figures.update(_stem_patterns(name, FIGURE_KINDS, block.figures))
     return re.compile(
         rf"{PAGE}|report/tables/({'|'.join(tables)})\.({'|'.join(TABLE_FORMATS)})"
         rf"|report/figures/({'|'.join(figures)})\.({'|'.join(FIGURE_FORMATS)})"

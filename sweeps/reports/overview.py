@@ -1,114 +1,154 @@
 """The parts of the report that span studies: the first screen, the reproduction and the provenance."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import pandas as pd
 
+from sweeps.reports import headline
+from sweeps.reports.advice import best_choices
+from sweeps.reports.controls import Controls
+from sweeps.reports.finding import Finding
+from sweeps.reports.naming import LARGEST_GAPS, VERDICTS, capitalised, study_anchor
+from sweeps.reports.pair_tests import PairTests
 from sweeps.reports.section import Section
-from sweeps.reports.statistics import SIGNIFICANCE
-from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, some
-from sweeps.reports.tables import reproduction
-from sweeps.reports.tables.claims import Judged, claims_table, judge
+from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, sentences, some
+from sweeps.reports.tables import claims, reproduction
+from sweeps.reports.verdicts import Judged, judge, strongest
 from sweeps.reports.view import StudyView
 
 _MOST_WINNERS = 4
-
-
-class Finding(NamedTuple):
-    text: str
-    anchor: str
-    lead: str = ""  # Shown in bold before the text
+_MOST_SPELT_OUT_CLAIMS = 4
+_MOST_UNFOLDED_STUDIES = 2
 
 
 class Reproduction:
+    """The studies' claims and published cells, beside what was measured."""
+
     def __init__(self, views: Sequence[StudyView]) -> None:
-        controls = reproduction.Controls(views)
-        self.claims = [judge(view, view.block.claim, controls) for view in views if view.block.claim]
-        self._by_study = {view: gaps for view in views if (gaps := reproduction.gaps_of(view, controls))}
-        self.gaps = [gap for gaps in self._by_study.values() for gap in gaps]
+        controls = Controls(views)
+        self.claims: list[Judged] = []
+        self.gaps: dict[StudyView, list[reproduction.Gap]] = {}
+        for view in views:
+            if view.block.all_claims:
+                tests = PairTests(view)
+                self.claims += [judge(view, claim, tests, controls) for claim in view.block.all_claims]
+            if gaps := reproduction.gaps_of(view, controls):
+                self.gaps[view] = gaps
+        self.subjects = headline.subjects_of(self.gaps)
+        self._complete_gaps = reproduction.distinct_complete(
+            gap for gaps in self.gaps.values() for gap in gaps
+        )
 
     def section(self) -> Section:
-        section = Section(
-            "reproduction", "Reproduction", "Claims and printed cells, beside what was measured here."
-        )
+        section = Section("published-cells", "Claims and published cells", "Beside what was measured here")
         if self.claims:
-            section.tables.append(claims_table(self.claims))
-        if reproduction.distinct_complete(self.gaps):
-            section.tables.append(reproduction.largest_gaps_table(self.gaps))
-        section.details += [
-            reproduction.reproduction_table(view, gaps) for view, gaps in self._by_study.items()
-        ]
+            section.tables += [claims.verdicts_table(self.claims), claims.claims_table(self.claims)]
+            section.tables[0].featured = "reproduction"
+        if self._complete_gaps:
+            section.tables.append(reproduction.largest_gaps_table(self._complete_gaps))
+        section.details += [reproduction.reproduction_table(view, gaps) for view, gaps in self.gaps.items()]
         return section
 
     def findings(self) -> list[Finding]:
-        found = list(map(_claim_finding, self.claims))
-        if complete := reproduction.distinct_complete(self.gaps):
-            found.append(
-                Finding(reproduction.agreement(complete) + reproduction.worst_few(complete), "reproduction")
-            )
+        if not self.subjects:
+            return self._without_a_subject()
+        cells = study_anchor(self.subjects[0].view.record.name)
+        found = [Finding(headline.mean_sentence(self.subjects[0]), cells)]
+        found += [Finding(text, cells) for text in headline.control_sentences(self.subjects)]
+        if self.claims:
+            found.append(Finding(headline.claims_sentence(strongest(self.claims)), VERDICTS))
+        return [*found, Finding(headline.gaps_sentence(self.subjects[0]), "published-cells")]
+
+    def _without_a_subject(self) -> list[Finding]:
+        leading = strongest(self.claims)
+        if len(leading) > _MOST_SPELT_OUT_CLAIMS:
+            found = [Finding(headline.claims_sentence(leading), VERDICTS)]
+        else:
+            found = [
+                Finding(
+                    f"“{judged.claim.text}”. {claims.reason(judged)}", VERDICTS, capitalised(judged.verdict)
+                )
+                for judged in leading
+            ]
+        if self._complete_gaps:
+            found.append(Finding(reproduction.agreement(self._complete_gaps), LARGEST_GAPS))
         return found
 
 
-def _claim_finding(judged: Judged) -> Finding:
-    text, pair = f"{judged.claim.text} ({judged.coverage}).", judged.pair
-    if pair and not math.isnan(pair.p):
-        significant = "significant" if pair.p < SIGNIFICANCE else "not significant"
-        text += f" Against {judged.view.label(pair.second)}, that is {significant} (p = {pair.p:.2g})."
-    return Finding(text, "reproduction", judged.as_run.verdict.capitalize())
+class Overview:
+    def __init__(self, sections: dict[StudyView, Section]) -> None:
+        self.sections = sections
+        self.views = list(sections)
+        self.reproduction = Reproduction(self.views)
+        latest = max((view.study.runs[0].id for view in self.views), default=None)
+        of_the_latest = [view for view in self.views if view.study.runs[0].id == latest]
+        # What its reader has just run and is looking for. Of a long list of studies, none stands out.
+        self.just_run = of_the_latest if len(of_the_latest) <= _MOST_UNFOLDED_STUDIES else []
+        self.leaderboard_first = any(view.block.leaderboard for view in self.just_run)
+
+    def answers(self, fits: pd.DataFrame, left_out: Sequence[str]) -> dict[str, list[Finding]]:
+        """By question, in the order of the page."""
+        fits = fits_behind(self.views, fits)
+        findings, advice = self.reproduction.findings(), best_choices(self.views)
+        leading = {"What reproduces": findings, "Which detector": advice}
+        if self.leaderboard_first:
+            leading = {"Which detector": advice, "What reproduces": findings}
+        candidates = self.views
+        if advice or self.reproduction.subjects:
+            candidates = [view for view in self.just_run if not (advice and view.block.leaderboard)]
+        return leading | {
+            "Who wins": self._winners(candidates),
+            "What ran": [Finding(_what_ran(self.views, fits), "provenance")],
+            "How complete": [Finding(_completeness(self.views, fits, left_out), "provenance")],
+        }
+
+    def _winners(self, views: Sequence[StudyView]) -> list[Finding]:
+        """Of the studies that compare methods, or else of any. Those on the most datasets come first."""
+        decided = [view for view in views if self.sections[view].winners]
+        shown = [view for view in decided if view.compares_methods] or decided
+        shown.sort(key=lambda view: -len(view.record.datasets))
+        return [
+            Finding(winner, self.sections[view].anchor, view.title)
+            for view in shown[:_MOST_WINNERS]
+            for winner in self.sections[view].winners
+        ]
 
 
 def fits_behind(views: Sequence[StudyView], fits: pd.DataFrame) -> pd.DataFrame:
     return fits[fits["key"].isin(set().union(*(view.record.keys() for view in views)))]
 
 
-def what_ran(views: Sequence[StudyView], fits: pd.DataFrame) -> list[Finding]:
-    records = [view.record for view in views]
+def _what_ran(views: Sequence[StudyView], fits: pd.DataFrame) -> str:
     scored = fits[fits["measure"].isna()]  # Timings and case studies may use made-up data.
     datasets = set((scored if len(scored) else fits)["dataset"])
-    methods = set(fits["method"])
-    seeds = some(str(seed) for record in records for seed in record.seeds)
-    precisions = some(sorted(fits["precision"].dropna().unique()))
-    text = (
-        f"{counted(len(records), 'study', 'studies')} ({some((record.name for record in records), 3)}): "
-        f"{counted(len(methods), 'method')} on {counted(len(datasets), 'dataset')}. "
-        f"Protocol: {some(record.protocol for record in records)}. Seeds: {seeds}."
-        + f" Precision: {precisions}."
-        * bool(precisions)
-    )
-    return [Finding(text, "provenance")]
+    parts = [
+        f"{counted(len(views), 'study', 'studies')} ({some((view.title for view in views), 3)}): "
+        f"{counted(fits['method'].nunique(), 'method')} on {counted(len(datasets), 'dataset')}.",
+        f"Protocol: {some(protocol for view in views for protocol in view.text.protocols)}.",
+        f"Seeds: {some(str(seed) for view in views for seed in view.record.seeds)}.",
+    ]
+    if precisions := some(sorted(fits["precision"].dropna().unique())):
+        parts.append(f"Precision: {precisions}.")
+    return sentences(*parts)
 
 
-def completeness(views: Sequence[StudyView], fits: pd.DataFrame, left_out: Sequence[str]) -> list[Finding]:
+def _completeness(views: Sequence[StudyView], fits: pd.DataFrame, left_out: Sequence[str]) -> str:
     items = [item for view in views for item in view.measured()]
     planned = set().union(*(view.record.keys() for view in views))
-    counts = Counter(fits["status"]) + Counter(
-        missing=len(planned) - len(fits) + sum(view.record.waiting for view in views)
-    )
+    n_missing = len(planned) - len(fits) + sum(view.record.waiting for view in views)
+    counts = Counter(fits["status"]) + Counter(missing=n_missing)
     states = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    missing = some(name for view in views for name in view.record.missing_datasets)
-    text = (
-        f"{sum(not item.problem for item in items):,} of {counted(len(items), 'cell')} are complete. "
-        f"Fits: {states}."
-        + f" {fits['shipped'].sum():,} of them were shipped with mcm-sweeps." * bool(fits["shipped"].any())
-        + f" Datasets that could not be had: {missing}." * bool(missing)
-        + " The store holds more results, which are not comparable with these." * bool(left_out)
-    )
-    return [Finding(text, "provenance")]
-
-
-def winners(sections: dict[StudyView, Section]) -> list[Finding]:
-    """Of the studies that compare methods, or else of any. Those on the most datasets come first."""
-    decided = [view for view, section in sections.items() if section.winner]
-    shown = [view for view in decided if view.compares_methods] or decided
-    shown.sort(key=lambda view: -len(view.dataset_means))
-    return [
-        Finding(sections[view].winner, sections[view].anchor, view.record.name)
-        for view in shown[:_MOST_WINNERS]
-    ]
+    n_complete = sum(not item.problem for item in items)
+    parts = [f"{n_complete:,} of {counted(len(items), 'cell')} are complete. Fits: {states}."]
+    if n_shipped := fits["shipped"].sum():
+        parts.append(f"{n_shipped:,} of them were shipped with mcm-sweeps.")
+    if missing := some(name for view in views for name in view.record.missing_datasets):
+        parts.append(f"Datasets that could not be had: {missing}.")
+    if left_out:
+        parts.append("The store holds more results, which are not comparable with these.")
+    return sentences(*parts)
 
 
 def provenance_table(fits: pd.DataFrame) -> Table:
@@ -125,6 +165,8 @@ def provenance_table(fits: pd.DataFrame) -> Table:
                 ", ".join(f"{name} {version}" for name, version in json.loads(versions).items()),
             ]
         )
-    caption = "Shipped fits came with mcm-sweeps; sweeps.load marks each one in its column shipped."
+    caption = ""
+    if fits["shipped"].any():
+        caption = "Shipped fits came with mcm-sweeps; sweeps.load marks each one in its column shipped."
     header = ["Origin", "Fits", "Methods", "Hardware", "Precision", "Versions"]
-    return Table("origins", "Hardware and versions", caption * bool(fits["shipped"].any()), header, rows)
+    return Table("origins", "Hardware and versions", caption, header, rows)

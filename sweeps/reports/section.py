@@ -1,16 +1,24 @@
-"""Decides which tables and figures each part of the report holds."""
+"""Decides which tables and figures each study gets."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
-from sweeps.reports import statistics
-from sweeps.reports.naming import slug
+from sweeps.reports import standings, statistics
+from sweeps.reports.differences import FEWEST_DATASETS
+from sweeps.reports.importance import Importance, importance_in
+from sweeps.reports.joined_study import is_a_users_method
+from sweeps.reports.matrix import Measured
+from sweeps.reports.naming import study_anchor
+from sweeps.reports.pair_tests import PairTests
 from sweeps.reports.picture import Picture
+from sweeps.reports.settings import decided_parameters, searches_of
 from sweeps.reports.table import Table
-from sweeps.reports.tables import accuracy, choices, measures, rankings
+from sweeps.reports.tables import accuracy, choices, claims, leaderboard, masks, measures, rankings
+from sweeps.reports.transfer import transfers
 from sweeps.reports.view import Artifacts, StudyView
 
 _MOST_PRINTED_ROWS = 40
+_MOST_UNASKED_SEARCHES = 6
 
 
 @dataclass
@@ -20,8 +28,8 @@ class Section:
     summary: str = ""
     tables: list[Table] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
-    details: list[Table] = field(default_factory=list)  # Folded away on the page
-    winner: str = ""  # For the first screen
+    details: list[Table] = field(default_factory=list)  # Always folded away on the page
+    winners: list[str] = field(default_factory=list)  # For the first screen; one per share of contamination
 
 
 def _result_tables(view: StudyView, artifacts: Artifacts) -> list[Table]:
@@ -33,7 +41,9 @@ def _result_tables(view: StudyView, artifacts: Artifacts) -> list[Table]:
             measures.degeneration_table(view.narrowed("degeneration"), artifacts),
             measures.feature_share_table(view.narrowed("feature-shares"), artifacts),
         ]
-    return ([choices.chosen_table(view)] if len(view.columns) == 1 else []) + accuracy.accuracy_tables(view)
+    if len(view.columns) == 1:
+        return [choices.chosen_table(view), *accuracy.accuracy_tables(view)]
+    return accuracy.accuracy_tables(view)
 
 
 def _is_ranked(view: StudyView) -> bool:
@@ -44,84 +54,167 @@ def _is_ranked(view: StudyView) -> bool:
 def _summary_tables(view: StudyView) -> Iterator[Table]:
     if view.record.measure:
         return
-    if view.record.protocol == "fair" and any(cell.searched for cell in view.record.cells):
-        yield choices.selection_table(view.narrowed("selection"))
+    if "fair" in view.text.protocols and searches_of(view):
+        yield choices.selection_table(view.at_highest_share.narrowed("selection"))
     if _is_ranked(view):
-        yield rankings.ranking_table(view.narrowed("ranking"))
+        yield rankings.ranking_table(standings.widely_run(view.at_highest_share).narrowed("ranking"))
+    if view.block.versus is not None:
+        yield claims.versus_table(view, view.block.versus, PairTests(view))
+
+
+def _leaders(view: StudyView) -> standings.Standings | None:
+    if not view.block.leaderboard or view.record.measure or len(view.columns) > statistics.MOST_COLUMNS:
+        return None
+    found = standings.standings_of(standings.widely_run(view.at_highest_share))
+    return found if found and found.without_labels else None
 
 
 def printed_tables(view: StudyView, artifacts: Artifacts) -> list[Table]:
-    """What a run prints when it ends. This imports neither Matplotlib nor SciPy."""
-    first, *others = tables = [_result_tables(view, artifacts)[0], *_summary_tables(view)]
+    """What a run prints when it ends. This does not import Matplotlib, and SciPy only for a test."""
+    if leaders := _leaders(view):
+        return [leaderboard.leaders_table(view.at_highest_share, leaders, PairTests(view))]
+    first = _result_tables(view, artifacts)[0]
     if len(first.rows) > _MOST_PRINTED_ROWS and first.footer:
-        first.rows, first.notes = [], [f"Its {len(first.rows)} rows are in the report.", *first.notes]
+        first.notes.insert(0, f"Its {len(first.rows)} rows are in the report.")
+        first.rows = []
+    others = list(_summary_tables(view))
     for table in others:  # Said once is enough.
-        table.caption = table.caption.removesuffix(f"Elsewhere in this study: {view.text.caption}")
-        table.caption = table.caption.replace(view.text.caption, "").strip()
+        table.method = ""
         table.notes = [note for note in table.notes if note not in first.notes]
-    return tables
+    return [first, *others]
 
 
-def _accuracy_figures(view: StudyView) -> Iterator[Picture]:
-    from sweeps.reports.figures import comparison_figures, sweep_figures, training_figures
+def _add_accuracy_figures(section: Section, view: StudyView) -> None:
+    from sweeps.reports.figures import comparison_figures, loss_figure, sweep_figures
 
-    first = view.record.cells[0]
-    if first.train_contamination is not None:
-        yield from sweep_figures.contamination_figures(view.narrowed("contamination"))
+    cells = view.record.cells
+    if view.block.leaderboard and view.share is not None:  # One share makes no curve.
         return
-    only_a_grid = len(view.columns) == 1 and len(first.searched) == 2
-    if axis := sweep_figures.numeric_axis(along := view.narrowed("axis")):
-        yield sweep_figures.axis_figure(along, axis)
-    elif len(view.columns) <= statistics.MOST_COLUMNS and len(view.dataset_means) and not only_a_grid:
-        yield comparison_figures.columns_figure(view.narrowed("columns"))
-    wanted = "losses" in view.block.figures or not any(
-        cell.axes or cell.anomaly_type for cell in view.record.cells
-    )
-    if wanted and (curves := training_figures.loss_figure(view.narrowed("losses"))):
-        yield curves
+    if cells[0].train_contamination is not None:
+        section.pictures += sweep_figures.contamination_figures(view.narrowed("contamination"))
+        return
+    only_a_grid = len(view.columns) == 1 and len(cells[0].searched) == 2
+    axis = sweep_figures.numeric_axis(view.narrowed("axis"))
+    if axis:
+        section.pictures.append(sweep_figures.axis_figure(view.narrowed("axis"), axis))
+    elif len(view.columns) <= statistics.MOST_COLUMNS and len(view.shared_merits) and not only_a_grid:
+        section.pictures.append(
+            comparison_figures.columns_figure(standings.widely_run(view).narrowed("columns"))
+        )
+    has_many_variants = any(cell.axes or cell.anomaly_type for cell in cells)
+    if "losses" in view.block.figures or not (has_many_variants or view.block.leaderboard):
+        section.pictures += loss_figure.loss_figures(view.narrowed("losses"))
 
 
-def _add_comparisons(section: Section, view: StudyView) -> None:
+def _searches_to_draw(view: StudyView) -> dict[str, list[Measured]]:
+    """By column. Figures are slow, so unasked a study of many searches shows only users' own methods."""
+    searches = searches_of(view)
+    if "search" in view.block.figures or "importance" in view.block.tables or len(view.columns) == 1:
+        return searches
+    own = {  # A search that gives a start is drawn in the study that it belongs to.
+        column: items
+        for column, items in searches.items()
+        if column not in view.block.controls and not items[0].cell.tuned_by
+    }
+    if view.block.leaderboard or len(own) > _MOST_UNASKED_SEARCHES:
+        return {column: items for column, items in own.items() if is_a_users_method(items[0].cell)}
+    return own
+
+
+def _add_searches(section: Section, view: StudyView) -> None:
+    from sweeps.reports.figures import search_figures
+
+    searches = _searches_to_draw(view)
+    importances: dict[str, Importance] = {}
+    for column, items in searches.items():
+        if found := importance_in(view, items):
+            importances[column] = found
+    section.pictures += search_figures.search_figures(view, searches, importances)
+    if len(view.columns) > 1 and any(decided_parameters(item) for item in view.measured()):
+        section.details.append(choices.chosen_table(view.narrowed("chosen")))
+    if importances:
+        section.details.append(choices.importance_table(view, importances))
+
+
+def _add_masks(section: Section, view: StudyView) -> None:
+    """Unasked, only where one column has masks: a study of many variants would repeat it."""
+    shown = view.narrowed("masks")
+    n_columns = len(masks.checked_columns(shown))
+    if n_columns and "masks" in view.block.tables:
+        section.tables.append(replace(masks.masks_table(shown), featured="tables"))
+    elif n_columns == 1:
+        section.details.append(masks.masks_table(shown))
+
+
+def _add_leaderboard(
+    section: Section, whole: StudyView, leaders: standings.Standings, tests: PairTests
+) -> None:
+    from sweeps.reports.figures.trade_off_figure import trade_off_figure
+
+    view = whole.at_highest_share
+    section.tables.append(replace(leaderboard.leaders_table(view, leaders, tests), featured="leaderboard"))
+    section.pictures.append(replace(trade_off_figure(leaders), featured="leaderboard"))
+    bands = standings.by_size(leaders.view, "rows") | standings.by_size(leaders.view, "features")
+    if bands:
+        section.tables.append(leaderboard.by_size_table(leaders, bands))
+    if leaders.view is not view and (in_common := standings.standings_of(view)):
+        section.tables.append(leaderboard.in_common_table(in_common))
+
+
+def _add_other_rankings(section: Section, whole: StudyView) -> None:
+    """Without the datasets that a method was developed on, and with settings from other datasets."""
+    view, block = whole.at_highest_share, whole.block
+    if unseen := standings.on_unseen_datasets(view):
+        section.tables.append(leaderboard.unseen_table(view, unseen))
+    uses_transfer = any(view.study.rule_of(cell) == "transfer" for cell in view.record.cells)
+    if block.leaderboard or uses_transfer or "transfer" in block.tables:
+        found = transfers(view.narrowed("transfer"))
+        if found:
+            section.tables.append(leaderboard.transfer_table(view.narrowed("transfer"), found))
+
+
+def _add_comparisons(section: Section, whole: StudyView) -> None:
     from sweeps.reports.figures import comparison_figures
 
-    found: dict[Sequence[str], list[statistics.Pair]] = {}
-
-    def pairs(part: StudyView) -> list[statistics.Pair]:
-        columns = tuple(part.columns)
-        if columns not in found:
-            found[columns] = statistics.compare_pairs(part.dataset_means)
-        return found[columns]
-
-    n_datasets, n_columns = view.dataset_means.shape
+    view, tests = standings.widely_run(whole.at_highest_share), PairTests(whole)
+    leaders = _leaders(whole)
+    if leaders:
+        _add_leaderboard(section, whole, leaders, tests)
+    _add_other_rankings(section, whole)
+    n_datasets, n_columns = view.shared_merits.shape
     if n_columns < 2:
         return
-    tested = view.narrowed("statistics")
-    section.details.append(rankings.statistics_table(tested, pairs(tested)))
+    section.details.append(rankings.statistics_table(view.narrowed("statistics"), tests))
     if not n_datasets:
         return
-    section.winner = rankings.winner(view, pairs(view))
-    if n_datasets >= statistics.FEWEST_DATASETS:
-        drawn = view.narrowed("critical-difference")
-        section.pictures.append(comparison_figures.critical_difference_figure(drawn, pairs(drawn)))
+    for part in map(standings.widely_run, whole.by_share.values()):
+        if len(part.shared_merits) and part.shared_merits.shape[1] > 1:
+            section.winners.append(rankings.winner(part, tests))
+    drawn = view.narrowed("critical-difference")
+    pairs = rankings.ranked_pairs(drawn, tests)
+    if statistics.ranks_can_separate(drawn.shared_merits) and any(pair.is_significant for pair in pairs):
+        section.pictures.append(comparison_figures.critical_difference_figure(drawn, pairs))
     if _is_ranked(view):
         section.details.append(rankings.win_rate_table(view.narrowed("win-rates")))
-        if n_datasets >= statistics.FEWEST_DATASETS:
+        if n_datasets >= FEWEST_DATASETS:
             section.pictures.append(comparison_figures.elo_figure(view.narrowed("elo")))
-        section.pictures.append(comparison_figures.time_figure(view.narrowed("time")))
+        if not leaders:
+            section.pictures.append(comparison_figures.time_figure(view.narrowed("time")))
 
 
 def study_section(view: StudyView, artifacts: Artifacts) -> Section:
-    from sweeps.reports.figures import case_figures, training_figures  # Matplotlib is slow to import.
+    from sweeps.reports.figures import case_figures  # Matplotlib is slow to import.
 
     record = view.record
-    tables = [*_result_tables(view, artifacts), *_summary_tables(view)]
-    section = Section(f"study-{slug(record.name)}", record.name, record.description, tables)
+    results = _result_tables(view, artifacts)
+    tables = [*results, *_summary_tables(view)]
+    section = Section(study_anchor(record.name), view.title, record.description, tables)
     if record.measure:
         section.pictures += case_figures.case_figures(view, artifacts)
         return section
-    section.pictures += [*_accuracy_figures(view), *training_figures.heat_maps(view.narrowed("grid"))]
-    if len(view.columns) > 1 and any(cell.searched for cell in record.cells):
-        section.details.append(choices.chosen_table(view.narrowed("chosen")))
+    _add_accuracy_figures(section, view)
+    _add_searches(section, view)
+    _add_masks(section, view)
     if len(view.columns) > statistics.MOST_COLUMNS:
         section.summary += (
             f" Rankings and pairwise tests are left out above {statistics.MOST_COLUMNS} columns."
@@ -129,4 +222,7 @@ def study_section(view: StudyView, artifacts: Artifacts) -> Section:
     else:
         _add_comparisons(section, view)
     section.details.append(accuracy.chance_table(view))
+    if view.block.leaderboard:  # Its answers come before the results on each dataset.
+        section.details[:0] = results
+        del section.tables[: len(results)]
     return section

@@ -1,39 +1,33 @@
-"""Ranks, ratings and significance tests over datasets (Demšar, 2006). `means` is datasets by columns."""
+"""Ranks, ratings and rank tests over datasets (Demšar, 2006).
 
-from dataclasses import dataclass
+`merits` is datasets by columns. Higher is better, and no value is missing.
+"""
+
+import math
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from sweeps.reports.differences import FEWEST_DATASETS, SIGNIFICANCE, Difference
 from sweeps.reports.table import DECIMALS
 
-FEWEST_DATASETS = 6  # With five, Wilcoxon's two-sided p-value cannot fall below 0.0625.
-MOST_COLUMNS = 30
-SIGNIFICANCE = 0.05
+MOST_COLUMNS = 60
 RESAMPLES = 500
-_MEAN_ELO, _ELO_PER_LOG_ODDS = 1_000, 400 / np.log(10)
+_MEAN_ELO = 1_000
+_ELO_PER_LOG_ODDS = 400 / np.log(10)
 _NEWTON_STEPS = 50
+_MOST_ENUMERATED = 13  # Datasets
 
 
-@dataclass(frozen=True)
-class Pair:
-    first: str
-    second: str
-    wins: int
-    ties: int
-    losses: int
-    p: float
-    holm_p: float
-
-
-def average_ranks(means: pd.DataFrame) -> pd.Series:
+def average_ranks(merits: pd.DataFrame) -> pd.Series:
     """1 is best. Values that print alike share a rank."""
-    return means.round(DECIMALS).rank(axis=1, ascending=False).mean()
+    return merits.round(DECIMALS).rank(axis=1, ascending=False).mean()
 
 
-def best_first(means: pd.DataFrame) -> list[str]:
-    return average_ranks(means).sort_values(kind="stable").index.tolist()
+def best_first(merits: pd.DataFrame) -> list[str]:
+    return average_ranks(merits).sort_values(kind="stable").index.tolist()
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -43,67 +37,79 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted.clip(max=1)
 
 
-def friedman_p(means: pd.DataFrame) -> float:
+def friedman_p(merits: pd.DataFrame) -> float:
     from scipy import stats  # Takes most of a second to import.
 
-    rounded = means.round(DECIMALS)
+    rounded = merits.round(DECIMALS)
     if (rounded.nunique(axis=1) == 1).all():
         return 1.0
     return float(stats.friedmanchisquare(*rounded.to_numpy().T).pvalue)
 
 
-def compare_pair(means: pd.DataFrame, first: str, second: str) -> Pair:
-    """With too few rows the p-value is NaN."""
-    gaps = (means[first].round(DECIMALS) - means[second].round(DECIMALS)).round(DECIMALS).to_numpy()
-    p = np.nan
-    if len(gaps) >= FEWEST_DATASETS:
-        from scipy import stats
+def wilcoxon_p(merits: pd.DataFrame, first: str, second: str) -> float:
+    """Of the signed-rank test; NaN with too few datasets. CSV files hold it, and no verdict rests on it."""
+    if len(merits) < FEWEST_DATASETS:
+        return math.nan
+    rounded = merits[[first, second]].to_numpy().round(DECIMALS)
+    gaps = (rounded[:, 0] - rounded[:, 1]).round(DECIMALS)
+    gaps = gaps[gaps != 0]
+    if not len(gaps):
+        return 1.0
+    if (
+        len(gaps) <= _MOST_ENUMERATED
+    ):  # SciPy does the same, a hundred times more slowly where there are ties.
+        ranks = pd.Series(np.abs(gaps)).rank().to_numpy()
+        sums = np.zeros(1)  # Of the positive ranks, under every choice of signs
+        for rank in ranks:
+            sums = np.concatenate([sums, sums + rank])
+        observed = ranks[gaps > 0].sum()
+        return min(1.0, 2 * float(min(np.mean(sums <= observed), np.mean(sums >= observed))))
+    from scipy import stats
 
-        p = float(stats.wilcoxon(gaps[gaps != 0]).pvalue) if gaps.any() else 1.0
-    return Pair(first, second, int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum()), p, p)
+    return float(stats.wilcoxon(gaps).pvalue)
 
 
-def compare_pairs(means: pd.DataFrame) -> list[Pair]:
-    """Every pair of columns, the better ranked first."""
-    pairs = [compare_pair(means, *names) for names in combinations(best_first(means), 2)]
-    adjusted = holm(np.array([pair.p for pair in pairs]))
-    return [Pair(**vars(pair) | {"holm_p": p}) for pair, p in zip(pairs, adjusted, strict=True)]
+def ranks_can_separate(merits: pd.DataFrame) -> bool:
+    """Whether even a win on every dataset would stand out among so many pairs of columns."""
+    n_datasets, n_columns = merits.shape
+    return 2.0 ** (1 - n_datasets) * math.comb(n_columns, 2) < SIGNIFICANCE
 
 
-def alike_groups(ranked: list[str], pairs: list[Pair]) -> list[tuple[int, int]]:
+def alike_groups(ranked: list[str], pairs: Sequence[Difference]) -> list[tuple[int, int]]:
     """First and last place of each longest run of columns in which no two differ significantly."""
-    differ = {(pair.first, pair.second) for pair in pairs if pair.holm_p < SIGNIFICANCE}
+    differ = {(pair.column, pair.rival) for pair in pairs if pair.is_significant}
     groups: list[tuple[int, int]] = []
     for first in range(len(ranked)):
         last = first
         while last + 1 < len(ranked) and differ.isdisjoint(combinations(ranked[first : last + 2], 2)):
             last += 1
-        if last > max(first, groups[-1][1] if groups else 0):
+        inside_the_previous = bool(groups) and last <= groups[-1][1]
+        if last > first and not inside_the_previous:
             groups.append((first, last))
     return groups
 
 
-def _points(means: pd.DataFrame) -> np.ndarray:
+def _points(merits: pd.DataFrame) -> np.ndarray:
     """(datasets, columns, rivals): 1 for a win and a half for a tie."""
-    rounded = means.round(DECIMALS).to_numpy()
+    rounded = merits.round(DECIMALS).to_numpy()
     return (np.sign(rounded[:, :, None] - rounded[:, None, :]) + 1) / 2
 
 
-def win_rates(means: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(_points(means).mean(axis=0), means.columns, means.columns)
+def win_rates(merits: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(_points(merits).mean(axis=0), merits.columns, merits.columns)
 
 
-def elo_ratings(means: pd.DataFrame) -> pd.DataFrame:
+def elo_ratings(merits: pd.DataFrame) -> pd.DataFrame:
     """Each column's `elo`, and the `low` and `high` of a 95% bootstrap interval over datasets.
 
     It is the Bradley-Terry fit to all pairwise results, which no order of games affects. One drawn
     game is added to each pair, so that a column that never loses has a finite rating.
     """
-    n_datasets, n_columns = means.shape
+    n_datasets, n_columns = merits.shape
     resamples = RESAMPLES if n_datasets >= FEWEST_DATASETS else 0
     counts = np.random.default_rng(0).multinomial(n_datasets, np.full(n_datasets, 1 / n_datasets), resamples)
     weights = np.vstack([np.ones(n_datasets), counts])  # (1 + resamples, datasets)
-    shares = (np.tensordot(weights, _points(means), axes=1) + 0.5) / (n_datasets + 1)
+    shares = (np.tensordot(weights, _points(merits), axes=1) + 0.5) / (n_datasets + 1)
     strengths = np.zeros((len(weights), n_columns))
     for _ in range(_NEWTON_STEPS):
         expected = 1 / (1 + np.exp(strengths[:, None, :] - strengths[:, :, None]))
@@ -115,5 +121,7 @@ def elo_ratings(means: pd.DataFrame) -> pd.DataFrame:
         if np.abs(step).max() < 1e-10:
             break
     ratings = _MEAN_ELO + _ELO_PER_LOG_ODDS * strengths
-    low, high = np.percentile(ratings[1:], [2.5, 97.5], axis=0) if resamples else (np.nan, np.nan)
-    return pd.DataFrame({"elo": ratings[0], "low": low, "high": high}, means.columns)
+    low = high = np.full(n_columns, np.nan)
+    if resamples:
+        low, high = np.percentile(ratings[1:], [2.5, 97.5], axis=0)
+    return pd.DataFrame({"elo": ratings[0], "low": low, "high": high}, merits.columns)

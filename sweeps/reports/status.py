@@ -62,10 +62,11 @@ def damage_notes(damaged: Iterable[str], root: str = "") -> list[str]:
     notes = []
     for folder, group in groupby(sorted(damaged), lambda name: name.partition("/")[0]):
         first, *others = group
-        more = f", and so {'is' if len(others) == 1 else 'are'} {counted(len(others), 'more file')} there"
-        effect = " The fits concerned count as missing." * (folder not in ("splits", "runs"))
-        notes.append(
-            f"{root}{first} is damaged or missing{more * bool(others)}.{effect} "
-            "A run of the study replaces what is lost."
-        )
+        note = f"{root}{first} is damaged or missing"
+        if others:
+            verb = "is" if len(others) == 1 else "are"
+            note += f", and so {verb} {counted(len(others), 'more file')} there"
+        if folder not in ("splits", "runs"):
+            note += ". The fits concerned count as missing"
+        notes.append(f"{note}. A run of the study replaces what is lost.")
     return notes

@@ -1,11 +1,12 @@
 """The stored fits, looked up by key."""
 
-import json
+import math
 from typing import Any
 
 import pandas as pd
 
 from sweeps.store.selection import results_by_key
+from sweeps.values import from_json
 
 LEAST_LOSS_DROP = 0.1  # A fit whose loss ends less than this share below its untrained loss did not learn.
 
@@ -21,14 +22,22 @@ class StoredFits:
     def get(self, key: str, column: str) -> Any:
         """None if the fit or the value is missing."""
         if column not in self._columns:
+            if column not in self._fits:  # A user's metric, before its first value is stored
+                return None
             values = self._fits[column]
             self._columns[column] = values.astype(object).where(values.notna(), None).tolist()
-        return self._columns[column][self._positions[key]] if key in self._positions else None
+        if key not in self._positions:
+            return None
+        return self._columns[column][self._positions[key]]
+
+    def metric(self, key: str, name: str) -> float:
+        value = self.get(key, name)
+        return math.nan if value is None else value
 
     def params(self, key: str) -> dict[str, Any]:
         text = self.get(key, "params") or "{}"
         if text not in self._params:
-            self._params[text] = json.loads(text)
+            self._params[text] = from_json(text)
         return self._params[text]
 
     def status(self, key: str) -> str:
@@ -37,8 +46,7 @@ class StoredFits:
     def learned(self, key: str) -> bool | None:
         """None if the fit has no loss curve."""
         losses = self.get(key, "losses")
-        return (
-            None
-            if losses is None or len(losses) < 2
-            else bool(losses[-1] <= (1 - LEAST_LOSS_DROP) * losses[0])
-        )
+        if losses is None or len(losses) < 2:
+            return None
+        # A user's loss may be negative, as a log-likelihood is.
+        return bool(losses[0] - losses[-1] >= LEAST_LOSS_DROP * abs(losses[0]))

@@ -4,54 +4,65 @@ import math
 
 import pandas as pd
 
-from sweeps.reports.joining import keys_of
+from sweeps.reports.joined_study import keys_of
+from sweeps.reports.stored import StoredFits
 from sweeps.reports.view import StudyView
 from sweeps.store.records import Cell
+
+SHIPPED_TIMES = (
+    "Shipped times were measured while other work shared the processor, so they are only a rough guide."
+)
 
 
 def timed_rows(view: StudyView) -> list[str]:
     """Those that the averages cover, so that every column is timed on the same data."""
-    matrix = view.matrix(view.main_metric)
+    matrix = view.matrix()
     return matrix.shared_means().index.tolist() or matrix.rows
 
 
-def column_seconds(view: StudyView) -> pd.DataFrame:
-    """Totals over `timed_rows` and all seeds. Scoring is NaN where a fit has no such time stored."""
-    stored, rows = view.stored, set(timed_rows(view))
-    earlier = view.text.earlier_stages
+def _led_to(cell: Cell, key: str, stored: StoredFits) -> bool:
+    """A tuning stage serves all its variants, but a lower rung of halving only its own cell."""
+    if cell.tuned_by:
+        return cell.tuned_by == "tuning"
+    scenario = stored.get(key, "train_contamination") or 0, stored.get(key, "anomaly_type")
+    same_axes = all(stored.params(key).get(name) == value for name, value in cell.axes.items())
+    return cell.tried > 1 and same_axes and scenario == (cell.train_contamination or 0, cell.anomaly_type)
 
-    def led_to(key: str, cell: Cell) -> bool:
-        """A tuning stage serves all its variants, but a lower rung of halving only its own cell."""
-        scenario = stored.get(key, "train_contamination") or 0, stored.get(key, "anomaly_type")
-        same_axes = all(stored.params(key).get(name) == value for name, value in cell.axes.items())
-        return bool(cell.tuned_by) or (
-            cell.tried > 1 and same_axes and scenario == (cell.train_contamination or 0, cell.anomaly_type)
-        )
+
+def _total(stored: StoredFits, keys: set[str], column: str) -> float:
+    return math.fsum(stored.metric(key, column) for key in keys if stored.get(key, "fit_seconds") is not None)
+
+
+def column_seconds(view: StudyView) -> pd.DataFrame:
+    """Totals over `timed_rows` and all seeds. Scoring is NaN where a fit has no such time stored.
+
+    An ensemble costs what its members do. `transfer` costs no tuning, which the other datasets have done.
+    """
+    stored, rows = view.stored, set(timed_rows(view))
+    earlier_stages: dict[tuple[str, str], list[str]] = {}
+    for key in view.record.tuning_keys:
+        earlier_stages.setdefault((stored.get(key, "method"), stored.get(key, "dataset")), []).append(key)
 
     chosen: dict[str, set[str]] = {column: set() for column in view.columns}
     tried: dict[str, set[str]] = {column: set() for column in view.columns}
     for item in view.measured():
-        if item.row in rows:
-            cell = item.cell
-            chosen[cell.column].update(item.keys)
-            tried[cell.column].update(keys_of(cell))
-            tried[cell.column].update(
-                k for k in earlier.get((cell.method, cell.dataset), ()) if led_to(k, cell)
-            )
+        if item.row not in rows:
+            continue
+        column = item.cell.column
+        for cell in view.study.trained_cells(item.cell):
+            chosen[column].update(item.keys if cell is item.cell else view.selection.keys(cell))
+            if view.study.rule_of(cell) != "transfer":
+                earlier = earlier_stages.get((cell.method, cell.dataset), ())
+                tried[column].update(keys_of(cell), (key for key in earlier if _led_to(cell, key, stored)))
 
-    def total(keys: set[str], column: str) -> float:
-        seconds = [stored.get(key, column) for key in keys if stored.get(key, "fit_seconds") is not None]
-        return math.nan if None in seconds else math.fsum(seconds)
+    totals = {
+        "fitting": [_total(stored, keys, "fit_seconds") for keys in chosen.values()],
+        "tuning": [_total(stored, tried[column] - keys, "fit_seconds") for column, keys in chosen.items()],
+        "scoring": [_total(stored, keys, "score_seconds") for keys in chosen.values()],
+    }
+    return pd.DataFrame(totals, view.columns)
 
-    return pd.DataFrame(
-        [
-            [
-                total(keys, "fit_seconds"),
-                total(tried[name] - keys, "fit_seconds"),
-                total(keys, "score_seconds"),
-            ]
-            for name, keys in chosen.items()
-        ],
-        view.columns,
-        ["fitting", "tuning", "scoring"],
-    )
+
+def seconds_per_fit(view: StudyView) -> pd.DataFrame:
+    """`column_seconds` for one dataset and seed."""
+    return column_seconds(view) / (len(timed_rows(view)) * len(view.record.seeds))

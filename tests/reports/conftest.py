@@ -1,9 +1,11 @@
 """Stores whose every number is chosen by the test, so that the answers can be worked out by hand."""
 
+import html
+import re
 import shutil
 import warnings
 from datetime import UTC, datetime
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,14 @@ import pytest
 
 import sweeps
 from sweeps.data.sources import catalogue
-from sweeps.fits import canonical_json
-from sweeps.reports.figures import canvas
-from sweeps.store.records import Cell, RunRecord, StudyRecord
+from sweeps.reports import build
+from sweeps.reports.figures import saving
+from sweeps.store.records import BUILT_IN_METRICS, Cell, RunRecord, StudyRecord
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store, new_id
-from sweeps.studies.loading import parse_yaml
+from sweeps.studies.loading import built_in_studies, load_study
+from sweeps.studies.plain_yaml import parse_yaml
+from sweeps.values import to_json
 
 
 class MadeUp:
@@ -33,7 +37,7 @@ class MadeUp:
     def __init__(self, out="results"):
         self.out = Path(out)
 
-    def run(self, name, table, *, report=None, version="1", cell=(), definition=(), **facts):
+    def run(self, name, table, *, report=None, version="1", cell=(), definition=(), sizes=(), **facts):
         """Stores a run of one study and returns its id.
 
         `table[dataset, column]` lists, per setting, each seed's AUC-PR, its status, or fields of its row.
@@ -56,7 +60,10 @@ class MadeUp:
                 for seed in facts["seeds"]
             ]
             fields = {"entry": column, "method": column, "keys": keys, "tried": len(settings)}
-            fields |= {"untuned_keys": [found[0] for found in keys], "searched": ["k"] * (len(settings) > 1)}
+            fields |= {
+                "untuned_keys": [found[0] for found in keys],
+                "searched": ["k"] if len(settings) > 1 else [],
+            }
             cells.append(Cell(dataset, column, **fields | dict(cell) | dict(*more)))
             rows += [
                 self.fit(
@@ -66,9 +73,22 @@ class MadeUp:
                 for seed, outcome in enumerate(outcomes)
                 if outcome != "missing"
             ]
-        shapes = {dataset: {"rows": 9, "features": 2, "anomalies": 1} for dataset, *_ in table}
-        definition = dict(definition) | ({} if report is None else {"report": parse_yaml(report)})
-        record = StudyRecord(name, "", datasets=shapes, cells=cells, definition=definition, **facts)
+        shapes = {
+            dataset: {"rows": dict(sizes).get(dataset, 9), "features": 2, "anomalies": 1}
+            for dataset, *_ in table
+        }
+        if report is not None:
+            facts["report"] = parse_yaml(report)
+        elif name in built_in_studies():
+            facts["report"] = load_study(name)[1].report.model_dump(mode="json", exclude_defaults=True)
+        if "metrics" in facts:
+            facts["metrics"] = [BUILT_IN_METRICS.get(metric, metric) for metric in facts["metrics"]]
+        record = StudyRecord(
+            name, "", datasets=shapes, cells=cells, definition=dict(definition), source=name, **facts
+        )
+        for cell in cells:
+            cell.overrides = [key for key in record.overrides if key.rpartition(".")[0] in ("", cell.entry)]
+            cell.setup = record.setup_of(cell)
         run = RunRecord(new_id(), "mcm run <script>alert(1)</script>", {}, [record])
         Store(self.out).add(Delivery([Result(**row) for row in rows]))
         Store(self.out).write_run(run)
@@ -81,7 +101,7 @@ class MadeUp:
                 {"status": outcome, "error": "boom"} if isinstance(outcome, str) else {"auc_pr": outcome}
             )
         row = {"key": key, "dataset": dataset, "method": method, "method_version": version, "seed": seed}
-        row |= {"params": canonical_json({"k": setting}), "versions": "{}", "finished_at": datetime.now(UTC)}
+        row |= {"params": to_json({"k": setting}), "versions": "{}", "finished_at": datetime.now(UTC)}
         if (value := outcome.get("auc_pr")) is not None:
             row |= {"status": "ok", "auc_roc": 0.5 + value / 2, "f1": value / 2, "anomaly_rate": 0.125}
             row |= {"fit_seconds": 1.0, "score_seconds": 0.25, "device_name": "Some CPU"}
@@ -119,13 +139,18 @@ class MadeUp:
             warnings.filterwarnings("error", ".* left out of the report")
             sweeps.report(self.out, **options)
 
+    def answers(self, question):
+        """The sentences under one heading at the top of the page."""
+        part = self.text("index.html").split(f"<dt>{question}</dt>")[1].split("</dd>")[0]
+        return [html.unescape(re.sub("<[^>]+>", "", text)) for text in re.findall("<p>(.*?)</p>", part)]
+
     def text(self, name):
         return (self.out / "report" / name).read_text("utf-8")
 
 
 @pytest.fixture
-def store(monkeypatch):
-    """Its figures are laid out but not rendered, which takes most of a report's time."""
+def store(request, monkeypatch):
+    """Figures are slow. They are put together only in tests marked `figures`, and never rendered."""
     made_up = MadeUp()
     made_up.figures = []
 
@@ -133,7 +158,14 @@ def store(monkeypatch):
         made_up.figures.append(figure)
         return dict.fromkeys(("png", "pdf", "svg"), str(len(made_up.figures)).encode())
 
-    monkeypatch.setattr(canvas, "_save", keep)
+    def leave_blank(pictures, folder, n_jobs):
+        for picture in chain(*pictures.values()):
+            picture.files = dict.fromkeys(("png", "pdf", "svg"), b"blank")
+        return {}
+
+    monkeypatch.setattr(saving, "save", keep)
+    if not request.node.get_closest_marker("figures"):
+        monkeypatch.setattr(build, "draw_pictures", leave_blank)
     return made_up
 
 
@@ -152,7 +184,7 @@ def full_store(tmp_path_factory):
 
 @pytest.fixture
 def release_store(store):
-    """A cut-down `paper` as release 0.1 wrote it, less Markdown, most figures and the page's body."""
+    """A cut-down `paper` in store format 1, less Markdown, most figures and the page's body."""
     shutil.unpack_archive(
         Path(__file__).parents[1] / "fixtures" / "store-1-paper.tar.xz", "results", filter="data"
     )

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from helpers import run_inline, write
 
-from sweeps.reports.naming import block_of
 from sweeps.store.store import Store, new_id
 from sweeps.studies.loading import built_in_studies
 
@@ -29,53 +28,42 @@ report:
 """
 
 
+@pytest.mark.figures
+@pytest.mark.slow
 def test_records_of_the_release_give_the_releases_tables(release_store):
     tables = {path.stem: pd.read_csv(path) for path in Path("results/report/tables").glob("*.csv")}
     release_store.report()
     assert {f"table-{number:02}" for number in range(1, 19)} <= set(tables)
-    # Since then, verdicts need coverage, times include tuning, and overrides are those that were used.
-    corrected = [
-        "As run",
-        "MCM at one fixed setting",
-        "Published cells",
-        "Training time",
-        "Share of time",
-        "basis",
-    ]
+    claims = tables.pop("claims")  # It now has a row for each comparison.
+    assert set(claims.columns) <= set(pd.read_csv("results/report/tables/claims.csv").columns)
+    # Since then, times include tuning, overrides are those that were used, and inherited settings are shown.
+    corrected = ["Training time", "Share of time", "basis", "Setting"]
     for name, before in tables.items():
-        before = before.drop(columns=corrected, errors="ignore")
-        pd.testing.assert_frame_equal(
-            pd.read_csv(f"results/report/tables/{name}.csv")[before.columns], before, obj=name
-        )
+        if name.startswith("contamination"):  # No average spans shares of contamination any more.
+            before = before[before.iloc[:, 0].str.endswith("contaminated")]
+        if len(before):
+            before = before.drop(columns=corrected, errors="ignore")
+            now = pd.read_csv(f"results/report/tables/{name}.csv")
+            pd.testing.assert_frame_equal(now.loc[before.index, before.columns], before, obj=name)
     numbered = ("02", "03", "04", "05", "06", "07a", "07b", "07c", "08", "09", "10")
     assert release_store.files("figures/figure-*.svg") == [f"figure-{number}.svg" for number in numbered]
 
 
+@pytest.mark.slow
 def test_every_study_gives_the_same_tables_under_another_name(release_store):
     (run,) = Store("results").read().runs
-    copies = [
-        replace(
-            record,
-            name=f"my-{record.name}",
-            definition=record.definition | {"report": block_of(record).model_dump()},
-        )
-        for record in run.studies
-    ]
+    copies = [replace(record, name=f"my-{record.name}") for record in run.studies]
     Store("results").write_run(replace(run, id=new_id(), studies=copies))
     release_store.report()
     for number in range(1, 19):
         (copy,) = release_store.files(f"tables/my-*-table-{number:02}.md")
         assert release_store.text(f"tables/{copy}") == release_store.text(f"tables/table-{number:02}.md")
     assert len(release_store.files("figures/my-*-figure-*.svg")) == 11
-    assert (
-        release_store.table("claims")
-        .groupby("Claim")["As run"]
-        .agg(["size", "nunique"])
-        .eq([2, 1])
-        .all(axis=None)
-    )
+    claims = release_store.table("claims").groupby(["Claim", "rival"])["As run"]
+    assert claims.agg(["size", "nunique"]).eq([2, 1]).all(axis=None)
 
 
+@pytest.mark.slow
 def test_a_copied_study_file_carries_its_block(store):
     shutil.copy(built_in_studies()["benchmark"], "mine.yaml")
     fits = run_inline("mine.yaml", datasets="wine", methods=["lof", "ecod"], seeds=0).set_index("method")
@@ -83,6 +71,8 @@ def test_a_copied_study_file_carries_its_block(store):
     assert store.table("mine-reproduction", "Column", "Metric").loc[("lof", "AUC-PR"), "Published"] == 0.1253
 
 
+@pytest.mark.figures
+@pytest.mark.slow
 def test_editing_the_block_restyles_without_training(store, mcm):
     study = "datasets: [wine, wbc]\nseeds: [0, 1]\nmethods: [knn, lof]"
     fits = run_inline(write("s.yaml", study))

@@ -3,9 +3,8 @@
 import pytest
 from helpers import TINY, run_inline, write
 
-from sweeps.store.store import Store
 
-
+@pytest.mark.slow
 def test_overrides_count_only_where_they_reached_a_fit(store):
     study = "datasets: [wine]\nseeds: [0]\nmethods: {mcm: {axes: {epochs: [1, 2]}}, knn: }"
     run_inline(write("s.yaml", study), set=TINY | {"epochs": 77, "knn.n_neighbors": 3})
@@ -16,20 +15,57 @@ def test_overrides_count_only_where_they_reached_a_fit(store):
     assert "Datasets: wine." in caption
 
 
-def test_a_setting_suggested_twice_counts_once(store):
-    store.run("s", {("a", "x"): [[0.1], [0.2], [0.3]]})
-    (run,) = Store("results").read().runs
-    (cell,) = run.studies[0].cells
-    cell.keys, cell.tried = [cell.keys[0] * 2], 6
-    Store("results").write_run(run)
-    store.report()
-    assert "Settings tried per column: 3." in store.text("tables/s.md")
+@pytest.mark.slow
+def test_a_variant_does_not_claim_the_search_that_gave_its_start(store):
+    study = """
+datasets: [wine]
+seeds: [0]
+methods:
+  whole: {method: knn, search: {n_neighbors: [1, 2, 3]}}
+  changed: {method: knn, start: tuned, search: {n_neighbors: [1, 2, 3]}, variant: {scaling: minmax}}
+"""
+    run_inline(write("s.yaml", study))
+    caption = store.text("tables/s-auc-pr.md")
+    assert "The start for changed is the setting that tuning chose for each dataset among 3" in caption
+    assert "Settings tried per column: 3 for whole; 1 for changed." in caption
 
-    # A variant that starts from that search
-    tuned = {"tuned_by": "tuning", "tried": 6}
-    store.run("t", {("a", "x"): [[0.1]]}, version="2", cell=tuned, tuning_keys=cell.keys[0][:3])
+
+def test_each_columns_own_rule_sampler_and_protocol_are_named(store):
+    table = store.field("ab", ["x"])
+    for dataset, protocol in (("a", None), ("b", "given")):
+        table[dataset, "y", store.Fields(rule="transfer", protocol=protocol)] = table[dataset, "x"]
+        table[dataset, "x", store.Fields(sampler="halving", protocol=protocol)] = table.pop((dataset, "x"))
+    store.run("s", table, protocol="fair", select="label-free")
     store.report()
-    assert "Settings tried per column: 3." in store.text("tables/t.md")
+    for phrase in (
+        "Protocol: fair on 1 dataset; given (each file's own split) on 1 dataset.",
+        "transfer for y (settings were chosen on the test labels of the other datasets)",
+        "label-free for x (settings were chosen without labels, but with sight of the unlabelled test rows)",
+        "the weaker ones for fewer epochs for x.",
+    ):
+        assert phrase in store.text("tables/s-auc-pr.md")
+
+
+def test_many_seeds_are_counted_and_not_listed(store):
+    store.run("s", {("a", "x"): [[0.5] * 300]})
+    store.report()
+    assert "standard deviation over 300 seeds." in store.text("tables/s.md")
+    assert "298, 299" not in store.text("index.html")
+
+
+def test_values_that_differ_only_in_type_are_told_apart(store):
+    def setting(text, value):
+        return [{"auc_pr": value, "params": f'{{"k": {text}}}'}]
+
+    table = {
+        ("a", "x"): [setting("1", 0.9), setting("1.0", 0.1)],
+        ("b", "x"): [setting("1", 0.1), setting("1.0", 0.9)],
+    }
+    store.run("s", table, overrides={"k": [1, 1.0]})
+    store.report()
+    for phrase in ("| a | 1 |", "| b | 1.0 |", "Overrides: k=1,1.0."):
+        assert phrase in store.text("tables/s.md")
+    assert [line.split(",")[1] for line in store.text("tables/s.csv").splitlines()[1:3]] == ["1", "1.0"]
 
 
 def test_a_choice_that_saw_the_test_rows_says_so(store):

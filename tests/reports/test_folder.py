@@ -51,6 +51,7 @@ def test_a_foreign_file_in_the_way_is_refused(store, refused, name):
     assert mine.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_every_file_of_a_report_is_foreseen_before_training(release_store):
     release_store.run("s", release_store.field("abcdef", "xyz"), protocol="fair", select="label-free")
     release_store.report()
@@ -60,6 +61,7 @@ def test_every_file_of_a_report_is_foreseen_before_training(release_store):
     assert [name for name in written if not foreseen.fullmatch(name)] == []
 
 
+@pytest.mark.slow
 def test_a_report_of_the_release_is_replaced_without_loss(release_store):
     mine = plant("tables/notes.tex", "tables/table-99.csv", "figures/figure-11.png", "figures/figure-11.pdf")
     refuse_foreign_files(Store("results"))
@@ -90,6 +92,8 @@ def test_a_build_that_was_cut_short_leaves_nothing_in_the_way(store, monkeypatch
     assert has_report(Store("results"), Store("results").read())
 
 
+@pytest.mark.figures
+@pytest.mark.slow
 def test_only_what_changed_is_drawn_again(store):
     def drawn():
         store.figures.clear()
@@ -110,6 +114,7 @@ def test_only_what_changed_is_drawn_again(store):
     assert drawn() == 2
 
 
+@pytest.mark.slow
 def test_printing_an_unchanged_report_imports_no_heavy_library(store):
     run_inline("benchmark", datasets="wine", methods=["lof", "ecod"], seeds=0)
     store.run("wide", store.field("abcdefg", "xyz"), protocol="fair", select="label-free")

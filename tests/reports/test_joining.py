@@ -11,6 +11,7 @@ import sweeps
 from sweeps.store.store import Store
 
 
+@pytest.mark.slow
 def test_a_second_method_and_a_copied_store_join_the_first(store, mcm):
     run_inline("benchmark", datasets="wine", methods="ecod", seeds=0)
     run_inline("benchmark", datasets="wbc", methods=["lof", "ecod"], seeds=0, out="other")
@@ -80,7 +81,7 @@ def test_an_abandoned_plan_and_hidden_columns_do_not_count(store, mcm):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"select": "by-eye"}, {"seeds": [0, 1]}, {"datasets": {}}, {"definition": {"report": {"digits": "x"}}}],
+    [{"select": "by-eye"}, {"seeds": [0, 1]}, {"datasets": {}}, {"report": {"digits": "x"}}],
 )
 def test_one_bad_study_does_not_stop_the_others(store, mcm, damage):
     path = Path(f"results/runs/{store.run('bad', {('a', 'x'): [[0.1]]})}.json")
@@ -107,3 +108,28 @@ def test_status_shows_tracebacks_when_asked(store, mcm):
     status, out, _ = mcm("status results --traceback")
     assert status == 1
     assert 'x on a (2 fits):\nFile "ours.py", line 3' in out
+
+
+@pytest.mark.parametrize("latest", ["tuning", "published"])
+def test_a_study_that_ran_tuned_and_at_the_published_settings_shows_both(store, mcm, latest):
+    def run(start):
+        datasets, lead = (store.PAPER[:6], -0.1) if start == "tuning" else (store.PAPER[:15], 0.1)
+        table = {(name, column): [[0.5]] for name in datasets for column in "ABCD"}
+        table |= {(name, "E"): [[0.5 + lead + at / 1_000]] for at, name in enumerate(datasets)}
+        store.run("ablation", table, version=start, cell={"tuned_by": start})
+
+    for start in sorted(["tuning", "published"], key=lambda start: start == latest):
+        run(start)
+    store.report()
+    tuned, published = "table-02", "ablation-published-settings-table-02"
+    if latest == "published":
+        tuned, published = "ablation-tuned-table-02", "table-02"
+    assert store.table(tuned).loc["E", "AUC-PR"] == pytest.approx(0.4025)
+    assert store.table(published).loc["E", "AUC-PR"] == pytest.approx(0.607)
+    assert "averaged over datasets (published settings)" in store.text(f"tables/{published}.md")
+    assert store.table("verdicts")["Verdict"].to_dict() == {
+        "Each ablated part helps": "supported",
+        "Each ablated part helps [ablation (tuned)]": "contradicted",
+    }
+    assert store.answers("What reproduces")[0].startswith("Supported: “Each ablated part helps”")
+    assert "left out" not in mcm("status results").out

@@ -8,6 +8,10 @@ from pathlib import Path
 import pytest
 from helpers import write
 
+import sweeps
+
+pytestmark = pytest.mark.slow
+
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -43,7 +47,7 @@ def page(browser, full_store):
     yield page
     context.close()
     assert not faults
-    assert len([url for url in requests if not url.startswith("data:")]) == 1
+    assert len({url for url in requests if not url.startswith("data:")}) == 1
 
 
 def test_the_first_screen_gives_the_answer(page):
@@ -54,31 +58,70 @@ def test_the_first_screen_gives_the_answer(page):
         "on 23 datasets",
         "359 of 360 cells",
         "4 failed",
+        "MCM's mean AUC-PR over 20 datasets",
         "mcm has the best average rank",
         "significant",
-        "Largest gaps",
     ):
         assert phrase in answers.inner_text()
-    assert "ICLR 2024" in page.locator("#provenance").inner_text()
+    assert "ICLR 2024" in page.locator("#provenance").text_content()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate(
         "[...document.links].every(link => link.download || document.querySelector(link.hash))"
     )
 
 
-def test_sorting_goes_both_ways_and_back(page, full_store):
+def test_no_table_at_the_front_is_cut_off(page):
+    assert page.viewport_size["width"] == 1_280
+    assert page.evaluate(
+        "[...document.querySelectorAll('#reproduction .scroll')].map(s => s.scrollWidth - s.clientWidth)"
+    ) == [0]
+
+
+def follow(page, anchor):
+    """As a link to it would."""
+    page.evaluate("anchor => unfold(anchor)", anchor)
+    return page.locator(anchor)
+
+
+def test_sorting_starts_with_the_best_and_ends_with_the_first_order(page, full_store):
     table, values = page.locator("#table-01"), full_store.table("table-01")["ecod"].iloc[:-2]
     ascending = values.sort_values().index.tolist()
-    for expected in (ascending, ascending[::-1], full_store.PAPER):
+    for expected in (ascending[::-1], ascending, full_store.PAPER):
         table.get_by_role("button", name="ecod").click()
-        assert table.locator("tbody th").all_inner_texts() == expected
+        assert table.locator("tbody th").all_text_contents() == expected
 
-    gaps = page.locator("#benchmark-reproduction")
-    gaps.locator("summary").click()
+    ranking = follow(page, "#field-ranking")
+    ranking.get_by_role("button", name="Fitting").click()
+    assert (
+        ranking.locator("tbody th").first.inner_text()
+        == full_store.table("field-ranking")["Fitting"].idxmin()
+    )
+
+    gaps = follow(page, "#benchmark-reproduction")
     gaps.get_by_role("button", name="Difference").click()
     shown = [float(text) for text in gaps.locator("td[data-name=Difference]").all_inner_texts()]
     assert list(map(abs, shown)) == sorted(map(abs, shown), reverse=True)
     assert min(shown) < 0 < max(shown)
+
+
+def test_a_cell_leads_to_its_seeds_its_dataset_and_its_method(page, full_store):
+    table, dialog = follow(page, "#field-auc-pr"), page.locator("dialog")
+    awkward = full_store.AWKWARD[0]
+    table.locator("tr", has_text=awkward).locator("[data-name=method-2] button").click()
+    fits = sweeps.results(full_store.out, "field").query("dataset == @awkward and column == 'method-2'")
+    shown = [row.split("\t")[:2] for row in dialog.locator("tbody tr").all_inner_texts()]
+    assert shown == [[str(fit.seed), f"{fit.auc_pr:.4f}"] for fit in fits.itertuples()]
+    assert f"k={fits['k'].iloc[0]}" in dialog.inner_text()
+    assert (
+        dialog.locator("pre")
+        .inner_text()
+        .startswith(f"mcm run field -d '{awkward}' -m method-2 --seeds 0,1,2")
+    )
+    dialog.get_by_role("button", name=awkward).first.click()
+    assert "9 rows, 2 features" in dialog.inner_text()
+    assert dialog.locator("tbody tr").count() == 15
+    dialog.get_by_role("button", name="method-7").click()
+    assert (dialog.locator("h3").inner_text(), dialog.locator("tbody tr").count()) == ("method-7", 20)
 
 
 def test_csv_pdf_and_latex_come_from_the_page(page, full_store):
@@ -89,7 +132,7 @@ def test_csv_pdf_and_latex_come_from_the_page(page, full_store):
         ("#picture-field-elo", "PDF", "figures/field-elo.pdf"),
     ):
         with page.expect_download() as started:
-            page.locator(place).get_by_role("link", name=link).click()
+            follow(page, place).get_by_role("link", name=link).click()
         assert started.value.suggested_filename == Path(name).name
         assert started.value.path().read_bytes() == (full_store.out / "report" / name).read_bytes()
     page.locator("#table-01 .copy").click()
@@ -97,12 +140,19 @@ def test_csv_pdf_and_latex_come_from_the_page(page, full_store):
     assert page.evaluate("navigator.clipboard.readText()") == full_store.text("tables/table-01.tex")
 
 
-def test_a_phone_shows_every_cell_and_legible_figures(page):
+def test_a_phone_gets_a_short_page_with_every_cell_and_whole_figures(page):
     page.set_viewport_size({"width": 375, "height": 700})
+    page.reload()
+    assert page.evaluate("document.documentElement.scrollHeight") < 6_000
+    page.locator("nav").get_by_role("link", name="Table 5").click()
+    assert page.locator("#table-05 td").first.is_visible()
     page.evaluate("document.querySelectorAll('details').forEach(folded => { folded.open = true; })")
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.evaluate(RIGHTMOST) <= 375
-    assert page.evaluate("[...document.images].every(image => image.width >= image.naturalWidth / 2)")
+    assert page.evaluate("[...document.images].every(image => image.getBoundingClientRect().right <= 375)")
+    figure = page.locator("#picture-field-time")
+    figure.get_by_role("button", name="Enlarge").click()
+    assert figure.locator("img").bounding_box()["width"] > 700
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binom
+from scipy.stats import binom, wilcoxon
 from sklearn.linear_model import LogisticRegression
 
-from sweeps.reports.statistics import Pair, alike_groups, elo_ratings, friedman_p, holm, win_rates
+from sweeps.reports.differences import Difference
+from sweeps.reports.statistics import alike_groups, elo_ratings, friedman_p, holm, wilcoxon_p, win_rates
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store
 
@@ -41,8 +42,17 @@ def test_p_values_win_rates_and_the_winner(store):
         "mcm has the best average rank among 3 methods on 6 datasets, then lof (mean AUC-PR 0.725 and 0.600)"
         in page
     )
-    assert "That lead is not significant (Holm p = 0.094)" in page
+    low, high = store.table("s-statistics", "Column", "Against").loc[("mcm", "lof"), ["Low", "High"]]
+    assert (
+        f"Its lead is +0.125 (95% interval {low:+.3f} to {high:+.3f}, p &lt; 0.0001), which is significant."
+        in page
+    )
     assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+@given(st.lists(st.integers(-4, 6).filter(bool), min_size=6, max_size=6))
+def test_the_signed_rank_test_is_scipys_also_with_ties(gaps):
+    assert wilcoxon_p(pd.DataFrame({"x": gaps, "y": 0}), "x", "y") == pytest.approx(wilcoxon(gaps).pvalue)
 
 
 def test_friedmans_test_allows_for_ties():
@@ -68,7 +78,8 @@ def test_scenarios_on_one_dataset_count_as_their_mean(store):
 def test_bars_join_only_columns_that_no_test_parts():
     differing = {("a", "c"), ("a", "d"), ("a", "e"), ("b", "e"), ("c", "e"), ("d", "e")}
     pairs = [
-        Pair(*names, 0, 0, 0, 0, 0.01 if names in differing else 0.5) for names in permutations("abcde", 2)
+        Difference(*names, 10, 0.5 if names in differing else 0.0, 0.1, 0, 0)
+        for names in permutations("abcde", 2)
     ]
     assert alike_groups(list("abcde"), pairs) == [(0, 1), (1, 3)]
 
@@ -101,12 +112,13 @@ def test_the_elo_interval_is_the_bootstraps():
     np.testing.assert_allclose(elo_ratings(means).loc["x", ["low", "high"]], expected, atol=5)
 
 
+@pytest.mark.figures
 def test_fitting_tuning_and_scoring_are_timed_apart(store):
     def fit(value, seconds):
         return [{"auc_pr": value, "fit_seconds": seconds, "score_seconds": seconds / 10}] * 2
 
     table = {("a", "searched"): [fit(0.1, 8), fit(0.9, 2)], ("b", "searched"): [fit(0.9, 1_000)]}
-    table["a", "tuned", store.Fields(tuned_by="tuning", tried=3)] = [fit(0.5, 1)]
+    table["a", "tuned", store.Fields(tuned_by="tuning", start_tried=3)] = [fit(0.5, 1)]
     store.run("s", table, tuning_keys=["t0", "t1", "t2"])
     stage = [store.fit(f"t{at}", "a", "tuned", outcome=fit(0.3, 10)[0]) for at in range(3)]
     Store("results").add(Delivery([Result(**row) for row in stage]))
@@ -119,6 +131,7 @@ def test_fitting_tuning_and_scoring_are_timed_apart(store):
     assert axes.get_lines()[0].get_xydata().tolist() == [[10, 0.9]]  # Per dataset and seed
 
 
+@pytest.mark.figures
 def test_a_figure_does_not_count_cases_of_one_dataset_as_datasets(store):
     kinds = [store.Fields(anomaly_type=kind) for kind in ("local", "global", "cluster")]
     store.run("s", {("a", method, kind): [[0.5]] for method in ("lof", "ecod") for kind in kinds})

@@ -1,12 +1,20 @@
 """`sweeps.results` and comparing."""
 
 import math
+import shlex
+from pathlib import Path
 
+import numpy as np
 import pytest
+from helpers import orders, train_inline, write
 from scipy.stats import ttest_rel
 
 import sweeps
 from mcm.errors import InputError
+from sweeps.reports.chosen_fits import study_view
+from sweeps.reports.rerun import rerun_command
+from sweeps.reports.stored import StoredFits
+from sweeps.store.store import Store
 
 
 def test_results_are_the_selected_fits_of_the_current_version(store):
@@ -64,3 +72,32 @@ def test_a_shipped_fit_has_no_scores_to_load(store):
     store.run("s", {("a", "x"): [[{"auc_pr": 0.5, "shipped": True}]]})
     with pytest.raises(InputError, match="shipped without its scores"):
         sweeps.load_scores("results", sweeps.results("results")["key"].item())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["knn", "changed", "own/d.py:D"])
+def test_a_cells_command_trains_its_fits_again(store, mcm, column):
+    Path("own").mkdir()
+    write("own/d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
+    table = orders(80).assign(odd=np.arange(80) % 8 == 0)
+    table.to_csv("my orders.csv", sep=";", index=False)
+    study = """
+datasets: [wine]
+methods:
+  knn: {search: {n_neighbors: [1, 2]}}
+  changed: {method: knn, start: tuned, search: {n_neighbors: [1, 2]}, variant: {scaling: minmax}}
+"""
+    flags = {
+        "seeds": [3, 4],
+        "select": "test",
+        "set": {"knn.n_neighbors": [3, 4]},
+        "ignore": "price",
+        "label": "odd",
+    }
+    train_inline(write("s.yaml", study), datasets="my orders.csv", methods=["all", "own/d.py:D"], **flags)
+    contents = Store("results").read()
+    view = study_view(contents.runs, StoredFits(contents.fits), None)
+    (item,) = view.only([column.removeprefix("own/")]).measured()
+    _, *words = shlex.split(rerun_command(view, item.cell))
+    assert mcm("", *words, "--executor", "inline", "--no-report").status == 0
+    assert sweeps.results("rerun").query("column == @item.cell.column")["key"].tolist() == item.keys

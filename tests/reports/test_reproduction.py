@@ -1,6 +1,10 @@
-"""Claims and published cells."""
+"""Published cells, controls and masks, and the sentences that open the page."""
 
+import numpy as np
 import pytest
+
+from sweeps.store.schema import Delivery
+from sweeps.store.store import Store
 
 BLEW_UP = {"loss_epochs": [0, 3, 200], "losses": [1.2, 599, 1.18]}
 LEARNED = {"loss_epochs": [0, 3, 200], "losses": [1.2, 599, 0.5]}
@@ -16,38 +20,6 @@ def benchmark(datasets, mcm=0.75):
     return {(name, column): settings for column, settings in columns.items() for name in datasets}
 
 
-@pytest.mark.parametrize(
-    ("n_datasets", "mcm", "verdict", "as_run", "record"),
-    [
-        (6, 0.75, "holds", "holds: 0.7500 against 0.6000 (lof)", [6, 0, 0]),
-        (6, 0.6, "tie", "tie: 0.6000 against 0.6000 (lof)", [0, 6, 0]),
-        (6, 0.55, "fails", "fails: 0.5500 against 0.6000 (lof)", [0, 0, 6]),
-        (5, 0.75, "too few datasets", "too few datasets, ahead: 0.7500 against 0.6000 (lof)", [5, 0, 0]),
-    ],
-)
-def test_a_verdict_comes_with_its_coverage(store, n_datasets, mcm, verdict, as_run, record):
-    store.run("benchmark", benchmark(store.PAPER[:n_datasets], mcm))
-    store.report()
-    claim = store.table("claims").loc["MCM has the best average"]
-    assert claim[["Verdict", "As run", "Datasets", "Rivals", "Control"]].tolist() == [
-        verdict,
-        as_run,
-        n_datasets,
-        2,
-        0.9,
-    ]
-    assert claim["Coverage"] == f"{n_datasets} of 20 datasets, 2 of 9 rivals"
-    assert claim[["Wins", "Ties", "Losses"]].tolist() == record
-    assert claim["MCM at one fixed setting"].endswith(": 0.1000 against 0.6000 (lof)")
-    if verdict == "holds":  # Six wins of six
-        assert "Against lof, that is significant (p = 0.031)." in store.text("index.html")
-    assert "Untuned, mcm has k=0." in store.text("tables/claims.md")
-    assert (
-        f"<strong>{verdict.capitalize()}:</strong> MCM has the best average ({n_datasets} of 20"
-        in store.text("index.html")
-    )
-
-
 def test_published_cells_gaps_and_the_control(store):
     store.run("benchmark", benchmark(["wine", "pima"]))
     store.run("ablation", {("wine", column): [[0.9] * 2] for column in "AE"})
@@ -59,31 +31,18 @@ def test_published_cells_gaps_and_the_control(store):
     )
     assert (wine["Within spread"], pima["Within spread"]) == ("no", "yes")  # 0.75 ± 0.07 against 0.7389
     assert "displaced" in cells.loc[("pima", "lof", "AUC-PR"), "Doubtful"]
-    assert store.table("claims")["Published mean"].tolist() == pytest.approx(
-        [(0.9335 + 0.7389) / 2, 0.9335], abs=1e-4
-    )
-    assert store.table("claims").loc["Each ablated part helps", "Control"] == 0.9  # From the benchmark
+    claims = store.table("claims").groupby("claim").first()
+    assert claims.loc["MCM has the best average", "Published mean"] == pytest.approx((0.9335 + 0.7389) / 2)
+    assert claims.loc["Each ablated part helps", "Control"] == 0.9  # From the benchmark
     assert "norm" not in store.table("table-01")
     largest = store.table("largest-gaps")["Difference"]
     assert largest.iloc[0] == pytest.approx(0.6 - 0.1253)
     assert largest.abs().is_monotonic_decreasing
     assert largest.min() < 0
-    assert "Largest gaps: lof on wine (benchmark), AUC-PR +0.475" in store.text("index.html")
+    assert "furthest from it on wine (-0.183), pima (+0.011)." in store.text("index.html")  # MCM's own
 
 
-def test_a_claim_about_contamination_compares_the_change(store):
-    losses = {"mcm": (0.5, 0.45), "icl": (0.9, 0.7), "goad": (0.6, 0.5)}
-    table = {
-        (name, column, store.Fields(train_contamination=ratio)): [[value]]
-        for name in ("cardiotocography", "breastw", "cardio", "wbc")
-        for column, values in losses.items()
-        for ratio, value in zip((0, 0.05), values, strict=True)
-    }
-    store.run("contamination", table)
-    store.report()
-    assert store.table("claims")["As run"].item() == "holds: -0.0500 against -0.1000 (goad)"
-
-
+@pytest.mark.figures
 def test_a_fit_that_did_not_learn_is_no_plain_reproduction(store):
     fits = {"wbc": {"auc_pr": 0.889, **BLEW_UP}, "wine": {"auc_pr": 0.93, **LEARNED}}
     store.run("benchmark", {(name, "mcm"): [[fit]] for name, fit in fits.items()})
@@ -107,12 +66,84 @@ def test_figures_of_accuracy_name_the_fits_that_did_not_learn(store):
     assert "It includes fits that did not learn: mcm on a, mcm on b." in store.text("index.html")
 
 
-def test_a_users_own_published_cells_and_claim(store):
+def test_a_users_own_published_cells(store):
     block = "{published: {auc_pr: {x: {a: 0.7}, y: {a: 0.8}}}, claim: {text: X wins, column: x}}"
     store.run("s", {("a", "x"): [[0.5]], ("a", "y"): [[0.4]]}, report=block)
     store.report()
     assert store.table("s-reproduction")["Difference"].tolist() == pytest.approx([-0.2, -0.4])
-    assert store.table("claims").loc["X wins", ["Verdict", "Published verdict"]].tolist() == [
-        "holds",
-        "fails",
+    places = store.table("verdicts").loc["X wins", ["Place here", "Place published"]]
+    assert places.tolist() == ["1 of 2", "2 of 2"]
+
+
+def test_the_page_opens_with_five_sentences_from_the_most_evidence(store):
+    def columns(datasets, **values):
+        return {
+            (name, column): [[value + at % 2 * (column == "mcm") / 50]]
+            for column, value in values.items()
+            for at, name in enumerate(datasets)
+        }
+
+    rivals = {"iforest": 0.1, "lof": 0.2, "ocsvm": 0.3, "ecod": 0.4}
+    store.run("published", columns(store.PAPER[:10], mcm=0.7, norm=0.5, **rivals))
+    store.run("benchmark", columns(store.PAPER[:6], mcm=0.6, norm=0.9, autoencoder=0.8), version="2")
+    store.report()
+    mean, norm, autoencoder, claims, gaps = store.answers("What reproduces")
+    published = store.table("published-reproduction").query("Column == 'mcm' and Metric == 'AUC-PR'")[
+        "Published"
     ]
+    assert f"MCM's mean AUC-PR over 10 datasets is 0.710 here and {published.mean():.3f} as published" in mean
+    assert "no training, reaches 0.500: MCM's lead is +0.210 (95% interval +0.202 to +0.218" in norm
+    assert "no masks, reaches 0.800, against 0.610 on 6 datasets (benchmark, seed 0)" in autoencoder
+    assert "so it is significantly behind" in autoencoder
+    assert claims.startswith("4 claims tested: 2 supported (“At the published settings")
+    assert "1 contradicted (“MCM beats its own network without masks”); 1 not settled." in claims
+    assert "furthest from it on glass (+0.529), census (+0.478)" in gaps
+
+
+def test_the_masks_table_leaves_out_fits_without_the_check(store):
+    def checked(auc_pr, flat, mean=0.5):
+        return [[{"auc_pr": auc_pr, "flat_mask_auc_pr": flat, "mask_mean": mean, "mask_sd": 0.25}]]
+
+    fits = {
+        "a": checked(0.8, 0.7),
+        "b": checked(0.8, 0.801),
+        "c": checked(0.5, 0.6),
+        "d": checked(0.9, 0.9, 0),
+    }
+    store.run("s", {(name, "mcm"): fit for name, fit in (fits | {"old": [[0.3]]}).items()})
+    store.report()
+    masks = store.table("s-masks")
+    assert masks["Change"].to_dict() == pytest.approx({"a": -0.1, "b": 0.001, "c": 0.1, "d": 0})
+    assert masks["The masks"].tolist() == [
+        "they help",
+        "they change little",
+        "they hurt",
+        "they hide everything",
+    ]
+    assert "Fits on old were stored without this check." in store.text("tables/s-masks.md")
+
+
+@pytest.mark.parametrize(("darkest", "is_flat"), [(0.48, True), (0.1, False)])
+@pytest.mark.figures
+def test_a_caption_says_why_a_picture_of_masks_is_grey(store, darkest, is_flat):
+    fit = {"auc_pr": 0.8, "flat_mask_auc_pr": 0.797}
+    store.run("s", {("a", "mcm"): [[fit]]}, measure="interpretability")
+    masks = np.full((3, 2, 4), 0.5)
+    masks[:, 0, 0] = darkest
+    arrays = {"example_masks": masks, "example_errors": np.ones((3, 2)), "example_rows": np.ones((3, 4))}
+    arrays |= {f"feature_{part}": np.ones((2, 5)) for part in ("train", "normal", "anomaly")}
+    arrays |= {"feature_train": np.ones(5), "feature": np.zeros(1)}
+    (key,) = Store("results").read().fits["key"]
+    Store("results").add(Delivery(artifacts={key: arrays}))
+    store.report()
+    said = "between 0.48 and 0.50, so they single out no feature. "
+    said += "Setting every mask to 0.5 changes its AUC-PR by -0.003"
+    assert (said in store.text("index.html")) == is_flat
+    assert ("nearly flat" in store.text("index.html")) == is_flat
+
+
+@pytest.mark.parametrize(("losses", "warning"), [([-1, -1], "did not learn"), ([-1, -2], None)])
+def test_a_negative_loss_must_fall_too(store, losses, warning):
+    store.run("s", {("a", "x"): [[{"auc_pr": 0.5, "loss_epochs": [0, 1], "losses": losses}]]})
+    store.report()
+    assert store.table("s").loc["a"].get("AUC-PR warning") == warning

@@ -54,7 +54,7 @@ def test_cells_averages_ranks_and_places(store):
 
 def test_every_layout_holds_the_same_numbers(store):
     kinds = "averages: {facts: {Deep: {x: yes}}}, averages-across: , metrics-down: , metrics-across: "
-    store.run("s", GRID, report=f"tables: {{{kinds}}}", definition={"metrics": ["auc_pr", "f1", "auc_roc"]})
+    store.run("s", GRID, report=f"tables: {{{kinds}}}", metrics=["auc_pr", "f1", "auc_roc"])
     store.report()
     means = {"AUC-ROC": [0.8, 0.7], "AUC-PR": [0.6, 0.4], "F1": [0.3, 0.2]}
     averages, across = store.table("s-averages"), store.table("s-averages-across")
@@ -120,6 +120,7 @@ def test_incomplete_cells_are_marked_counted_and_kept_out_of_every_average(store
     assert "Holm p" not in store.table("benchmark-statistics")
 
 
+@pytest.mark.figures
 def test_a_study_in_which_everything_failed_still_reports(store):
     for name, columns in (("benchmark", ["mcm", "lof"]), ("ablation", "ABCDE")):
         store.run(name, {("wine", column): [["failed", "failed"]] for column in columns})
@@ -166,6 +167,7 @@ def test_feature_shares_and_degeneration(store):
     assert store.table("interpretability-degeneration").loc["thyroid", "Divergence"] == 0.5
 
 
+@pytest.mark.figures
 def test_figures_draw_the_tables_numbers_and_name_their_axes(store):
     def along(**fields):
         return store.Fields(entry="ours", method="ours", **fields)
@@ -192,6 +194,7 @@ def test_figures_draw_the_tables_numbers_and_name_their_axes(store):
     assert "So 0% differs" in store.text("index.html")
 
 
+@pytest.mark.figures
 def test_a_heat_map_shows_each_setting_in_its_place(store):
     values = {(1, 5): 0.1, (1, 7): 0.2, (2, 5): 0.9, (2, 7): 0.4}
     settings = [[{"auc_pr": value, "params": f'{{"p": {p}, "q": {q}}}'}] for (p, q), value in values.items()]
@@ -203,6 +206,7 @@ def test_a_heat_map_shows_each_setting_in_its_place(store):
     assert axes.patches[0].get_center().tolist() == pytest.approx([0, 1])
 
 
+@pytest.mark.figures
 def test_names_stay_text(store):
     store.run("s", {(name, column): [[0.5]] for name in store.AWKWARD for column in store.AWKWARD})
     store.report()

@@ -1,11 +1,10 @@
-"""What all figures share: colours, layout at any width, names and file formats."""
+"""What all figures share: colours, layout at any width, and names."""
 
 import hashlib
-import io
 import math
 import textwrap
-import warnings
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import matplotlib as mpl
@@ -13,35 +12,24 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogLocator, NullLocator
 
-from sweeps.reports.naming import file_stem, slug
-from sweeps.reports.picture import Picture
+from sweeps.reports.figures.saving import house_style
+from sweeps.reports.naming import capitalised, file_stem, slug
+from sweeps.reports.picture import Looks, Picture
 from sweeps.reports.table import counted
 from sweeps.reports.view import StudyView
 from sweeps.studies.report_block import FigureStyle, Marked
 
-# Okabe and Ito's palette, without its faint yellow. Markers and dashes repeat what colour says.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's palette without its faint yellow, then three of Paul Tol's. Markers repeat what colour says.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288"),
+)
 GREY = "#b5b5b5"
-_MARKERS = "osD^vPX*"
+_MARKERS = "osD^vPX"
 _DASHES = ("-", "--", "-.", ":")
-_LEAST_PANEL_WIDTH = 2.4  # Inches
 _LONGEST_NAME = 30
-_METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
-_HOUSE_STYLE: dict[Any, Any] = {
-    "axes.titlesize": "medium",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "legend.frameon": False,
-    "text.parse_math": False,  # A dollar sign in a dataset's name is only that.
-    "text.usetex": False,
-    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
-    "svg.hashsalt": "mcm",  # The same figure gives the same bytes.
-}
 _PARAMETERS = {
     "diversity_weight": "Diversity weight λ",
     "n_masks": "Number of masks K",
@@ -71,8 +59,10 @@ def log_ticks(axis: Any) -> None:
 class Canvas:
     """A figure of a given width. Panels and legends wrap to fit it."""
 
-    def __init__(self, view: StudyView, width: float) -> None:
-        self._view, self.width = view, width
+    def __init__(self, view: StudyView, width: float, looks: Looks) -> None:
+        self._view = view
+        self.width = width
+        self._looks = dict(looks)
         self.figure = Figure(figsize=(width, 1), layout="constrained")
         self.axes: list[Axes] = []
 
@@ -80,10 +70,19 @@ class Canvas:
     def _characters(self) -> int:
         return int(self.width * 72 / (0.62 * mpl.rcParams["font.size"]))
 
+    def style(self, name: str, **changes: Any) -> dict[str, Any]:
+        """The look that a method or a dataset has in every figure. Any other name gets a free one."""
+        if name not in self._looks:
+            self._looks[name] = next(look for look in count() if look not in self._looks.values())
+        return line_style(self._looks[name], **changes)
+
     def name(self, name: str) -> str:
         shown = self._view.label(name)
         longest = min(_LONGEST_NAME, self._characters * 2 // 5)
-        return shown if len(shown) <= longest else f"{shown[: longest // 2 - 1]}…{shown[-(longest // 2) :]}"
+        if len(shown) <= longest:
+            return shown
+        half = longest // 2
+        return f"{shown[: half - 1]}…{shown[-half:]}"
 
     def parameter(self, name: str) -> str:
         return self._view.label(name) if name in self._view.block.names else _PARAMETERS.get(name, name)
@@ -93,19 +92,23 @@ class Canvas:
         if len(rows) == 1:
             return self.name(rows[0])
         named = " and ".join(map(self.name, rows))
+        if len(rows) == 2 and len(named) < 24:
+            return f"Mean over {named}"
         # Anomaly types and contamination make several rows of one dataset.
-        noun = "dataset" if {*rows} <= {cell.dataset for cell in self._view.record.cells} else "case"
-        return f"Mean over {named if len(rows) == 2 and len(named) < 24 else counted(len(rows), noun)}"
+        noun = "dataset" if set(rows) <= set(self._view.record.datasets) else "case"
+        return f"Mean over {counted(len(rows), noun)}"
 
-    def panels(self, count: int, height: float, *, across: int = 2, **options: Any) -> list[Axes]:
-        """`height` is each panel's, in inches."""
-        across = max(1, min(count, across, int(self.width // _LEAST_PANEL_WIDTH)))
-        down = math.ceil(count / across)
+    def panels(
+        self, n_panels: int, height: float, *, across: int = 2, least_width: float = 2.4, **options: Any
+    ) -> list[Axes]:
+        """`height` is each panel's, and `least_width` the narrowest that one may get; both in inches."""
+        across = max(1, min(n_panels, across, int(self.width // least_width)))
+        down = math.ceil(n_panels / across)
         self.figure.set_figheight(down * height)
         grid = list(self.figure.subplots(down, across, squeeze=False, **options).flat)
-        for unused in grid[count:]:
+        for unused in grid[n_panels:]:
             unused.remove()
-        self.axes = grid[:count]
+        self.axes = grid[:n_panels]
         return self.axes
 
     def name_rows(self, axes: Axes, names: Sequence[str]) -> None:
@@ -124,11 +127,10 @@ class Canvas:
         handles: list[Artist] = list(entries.values())
         labels = [f" {self.name(name)}" for name in entries]  # Matplotlib hides a label that begins with _.
         lengths = np.array([len(label) + 7 for label in labels])
-        across = max(
-            count
-            for count in range(1, len(labels) + 1)
-            if count == 1 or sum(map(max, np.array_split(lengths, count))) <= 1.1 * self._characters
-        )
+        across = 1
+        for n_columns in range(2, len(labels) + 1):
+            if sum(column.max() for column in np.array_split(lengths, n_columns)) <= 1.1 * self._characters:
+                across = n_columns
         self.figure.legend(
             handles,
             labels,
@@ -166,45 +168,36 @@ def picture(
     """`part` is for one of many small figures: its name, and the results that it alone shows."""
     style, block = style_of(view, kind), view.block
     inches = style.width or block.width or width
-    footer = view.text.basis * block.footer  # On the figure itself, so that it travels with a pasted copy
+    footer = view.text.basis if block.footer else ""  # On the figure, so that it travels with a pasted copy
 
-    def render() -> dict[str, bytes]:
-        with mpl.rc_context(_HOUSE_STYLE | {"font.size": 9 if inches > 4 else 8}), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing from"
-            )  # A name in another script is no fault.
-            canvas = Canvas(view, inches)
+    def draw_with(looks: Looks) -> Figure:
+        with house_style(inches):
+            canvas = Canvas(view, inches, looks)
             draw(canvas)
             for axes in canvas.axes:
                 axes.set(**style.model_dump(include={"xlabel", "ylabel"}, exclude_none=True))
             if footer:
                 canvas.footer(footer)
-            return _save(canvas.figure)
+            return canvas.figure
 
-    name = file_stem(view.record.name, kind, style.number) + (f"-{slug(part[0])}" if part else "")
-    title = style.title or subject[0].upper() + subject[1:]
+    name = file_stem(view.record.name, kind, style.number)
+    if part is None:
+        shown = view.results_digest
+        method = view.text.method()
+    else:
+        name += f"-{slug(part[0])}"
+        shown = repr(part[1])
+        method = ""
+    title = style.title or capitalised(subject)
     if style.number:
         title = f"Figure {style.number}: {title}"
+        if view.study.edition:
+            title += f" ({view.study.edition})"
     if style.caption is not None:
         caption = style.caption.text if isinstance(style.caption, Marked) else style.caption
-    shown = part[1] if part else view.results_digest
-    source = hashlib.sha256(
-        repr((kind, shown, block.figures, block.names, inches, footer)).encode()
-    ).hexdigest()
-    return Picture(name, title, caption, source, render, inches, style.number, small=part is not None)
-
-
-def _save(figure: Figure) -> dict[str, bytes]:
-    ConstrainedLayoutEngine().execute(figure)
-    figure.set_layout_engine(None)  # With any engine left, each format would be drawn twice.
-    files = {}
-    for suffix, metadata in _METADATA.items():
-        content = io.BytesIO()
-        figure.savefig(content, format=suffix, dpi=150, metadata=metadata)
-        files[suffix] = content.getvalue()
-    return files
-
-
-def spread_of(by_seed: np.ndarray) -> np.ndarray:
-    """Over the last axis; zero for a single seed."""
-    return by_seed.std(axis=-1, ddof=min(1, by_seed.shape[-1] - 1))
+        method = ""
+    inputs = kind, shown, block.figures, block.names, inches, footer
+    source = hashlib.sha256(repr(inputs).encode()).hexdigest()
+    return Picture(
+        name, kind, title, caption, method, source, draw_with, inches, style.number, small=part is not None
+    )

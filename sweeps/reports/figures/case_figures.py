@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,29 +10,31 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from sweeps.reports.figures.canvas import COLOURS, Canvas, line_style, picture, style_of
+from sweeps.reports.matrix import Measured
 from sweeps.reports.picture import Picture
+from sweeps.reports.table import sentences
+from sweeps.reports.tables.masks import change_without_masks, has_check
 from sweeps.reports.view import Artifacts, StudyView
 
 Arrays = dict[str, np.ndarray]
 Cases = dict[str, Arrays]  # One dataset's, by column
 _EXAMPLES = ("median normal", "high anomaly", "median anomaly")
 _NORMAL, _ANOMALY = 0, 1
+_FLAT_WITHIN = 0.2  # Of the colour scale, which runs from 0 to 1
 _MASK_SCALE = "0 hides the feature, 1 shows it"
 
 
-def _radar(dataset: str, cases: Cases, canvas: Canvas) -> None:
-    errors = next(iter(cases.values()))["example_errors"]
-    angles = np.linspace(0, 2 * np.pi, errors.shape[1] + 1)
-    (axes,) = canvas.panels(1, min(4, canvas.width), subplot_kw={"projection": "polar"})
+def _mask_errors(dataset: str, cases: Cases, canvas: Canvas) -> None:
+    errors = next(iter(cases.values()))["example_errors"]  # (examples, masks)
+    (axes,) = canvas.panels(1, 2.8)
+    masks = np.arange(1, errors.shape[1] + 1)
     lines = {
-        label: axes.plot(angles, np.append(row, row[0]), **line_style(index))[0]
+        label: axes.plot(masks, row, **line_style(index))[0]
         for index, (label, row) in enumerate(zip(_EXAMPLES, errors, strict=True))
     }
-    axes.set_xticks(angles[:-1], [str(mask + 1) for mask in range(errors.shape[1])])
+    axes.xaxis.set_major_locator(MaxNLocator(int(3 * canvas.width), integer=True))
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_locator(MaxNLocator(4))
-    axes.set(rlabel_position=180 / errors.shape[1], title=canvas.name(dataset))
-    axes.set_xlabel("Mask (angle), reconstruction error (radius)")
+    axes.set(title=canvas.name(dataset), xlabel="Mask", ylabel="Reconstruction error")
     canvas.legend(lines)
 
 
@@ -49,12 +52,15 @@ def _one_row(example: int, dataset: str, cases: Cases, canvas: Canvas) -> None:
     arrays = next(iter(cases.values()))
     masks, errors, row = (arrays[f"example_{part}"][example] for part in ("masks", "errors", "rows"))
     (axes,) = canvas.panels(1, 3.3)
-    labelled = masks.shape[1] <= 1.5 * canvas.width
-    cells = f"\nrow ({', '.join(f'{cell:.2f}' for cell in row)})" * labelled
-    image = _draw_masks(axes, masks, canvas.name(dataset) + cells)
-    for (mask, feature), value in np.ndenumerate(masks) if labelled else ():
-        colour = "white" if value < 0.55 else "black"
-        axes.text(feature + 1, mask + 1, f"{value:.2f}", ha="center", va="center", color=colour)
+    has_room_for_numbers = masks.shape[1] <= 1.5 * canvas.width
+    title = canvas.name(dataset)
+    if has_room_for_numbers:
+        title += f"\nrow ({', '.join(f'{cell:.2f}' for cell in row)})"
+    image = _draw_masks(axes, masks, title)
+    if has_room_for_numbers:
+        for (mask, feature), value in np.ndenumerate(masks):
+            colour = "white" if value < 0.55 else "black"
+            axes.text(feature + 1, mask + 1, f"{value:.2f}", ha="center", va="center", color=colour)
     shares = [f"{at + 1} ({share:.0%})" for at, share in enumerate(errors / errors.sum())]
     axes.set_yticks(range(1, len(masks) + 1), shares)
     axes.set_ylabel("Mask (share of the score)")
@@ -100,35 +106,60 @@ def _densities(dataset: str, cases: Cases, canvas: Canvas) -> None:
     canvas.legend(dict(zip(curves, panels[0].get_lines(), strict=True)))
 
 
-# By kind: the subject, how it is drawn, the columns that it needs, and its width
-_FIGURES: dict[str, tuple[str, Callable[[str, Cases, Canvas], None], int, float]] = {
-    "mask-errors": ("error under each mask on {}", _radar, 1, 5.5),
-    "densities": ("a feature of {} before and after reconstruction", _densities, 1, 7.5),
-    "mask-pair": ("masks of a normal row of {}", _pair, 2, 7.5),
-    "anomaly-masks": ("masks of one anomaly of {}", partial(_one_row, _ANOMALY), 1, 5.5),
-    "normal-masks": ("masks of one normal row of {}", partial(_one_row, _NORMAL), 1, 5.5),
+class _Kind(NamedTuple):
+    subject: str
+    draw: Callable[[str, Cases, Canvas], None]
+    n_columns: int  # That it needs
+    width: float
+    masks_of: int | None = None  # The example whose masks it shows
+
+
+_KINDS = {
+    "mask-errors": _Kind("error under each mask on {}", _mask_errors, 1, 5.5),
+    "densities": _Kind("a feature of {} before and after reconstruction", _densities, 1, 7.5),
+    "mask-pair": _Kind("masks of a normal row of {}", _pair, 2, 7.5, _NORMAL),
+    "anomaly-masks": _Kind("masks of one anomaly of {}", partial(_one_row, _ANOMALY), 1, 5.5, _ANOMALY),
+    "normal-masks": _Kind("masks of one normal row of {}", partial(_one_row, _NORMAL), 1, 5.5, _NORMAL),
 }
 
 
-def case_figures(view: StudyView, artifacts: Artifacts) -> Iterator[Picture]:
-    caption = (
-        f"From seed {view.record.seeds[0]}. Example rows are picked by their score's rank, not by eye: "
-        "the median normal row, and the anomalies at the 90th percentile (high) and the median. "
-        f"{view.text.caption}"
+def _flatness(view: StudyView, item: Measured, masks: np.ndarray) -> str:
+    """Says why a picture of masks is all one colour, where it is."""
+    if np.ptp(masks) > _FLAT_WITHIN:
+        return ""
+    text = (
+        f"The masks of {view.label(item.cell.column)} are nearly flat: all these values lie between "
+        f"{masks.min():.2f} and {masks.max():.2f}, so they single out no feature."
     )
-    for kind, (subject, draw, n_columns, width) in _FIGURES.items():
-        style = style_of(view, kind)
-        by_dataset: dict[str, Cases] = {}
-        for item in view.measured():
-            arrays = artifacts.get(item.keys[0], {}) if item.keys else {}
-            if "example_masks" in arrays and item.cell.column in (style.columns or view.columns):
-                by_dataset.setdefault(item.cell.dataset, {})[item.cell.column] = arrays
-        usable = [
-            name for name in [*style.datasets, *by_dataset] if len(by_dataset.get(name, ())) >= n_columns
-        ]
-        if usable:
-            title, chosen = (
-                subject.format(view.label(usable[0])),
-                partial(draw, usable[0], by_dataset[usable[0]]),
-            )
-            yield picture(view, kind, title, caption, chosen, width=width)
+    if has_check(view, item):
+        change = change_without_masks(view, item).number
+        text += f" Setting every mask to 0.5 changes its AUC-PR by {change:+z.3f}."
+    return text
+
+
+def case_figures(view: StudyView, artifacts: Artifacts) -> Iterator[Picture]:
+    examples = (
+        f"From seed {view.record.seeds[0]}. Example rows are picked by their score's rank, not by eye: "
+        "the median normal row, and the anomalies at the 90th percentile (high) and the median."
+    )
+    drawable = [
+        item for item in view.measured() if item.keys and "example_masks" in artifacts.get(item.keys[0], {})
+    ]
+    for name, kind in _KINDS.items():
+        style = style_of(view, name)
+        by_dataset: dict[str, list[Measured]] = {dataset: [] for dataset in style.datasets}
+        for item in drawable:
+            if item.cell.column in (style.columns or view.columns):
+                by_dataset.setdefault(item.cell.dataset, []).append(item)
+        usable = [items[: kind.n_columns] for items in by_dataset.values() if len(items) >= kind.n_columns]
+        if not usable:
+            continue
+        items, dataset = usable[0], usable[0][0].cell.dataset
+        cases = {item.cell.column: artifacts[item.keys[0]] for item in items}
+        caption = []
+        if kind.masks_of is not None:
+            for item in items:
+                caption.append(_flatness(view, item, cases[item.cell.column]["example_masks"][kind.masks_of]))
+        subject = kind.subject.format(view.label(dataset))
+        draw = partial(kind.draw, dataset, cases)
+        yield picture(view, name, subject, sentences(*caption, examples), draw, width=kind.width)

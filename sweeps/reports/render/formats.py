@@ -8,6 +8,8 @@ import re
 from mcm.writing import csv_text
 from sweeps.reports.table import Table, Value
 
+_NO_NUMBER = Value(math.nan)
+
 
 def one_line(text: str) -> str:
     return " ".join(text.split())
@@ -20,15 +22,19 @@ def to_csv(table: Table) -> str:
     def plain(cell: str | Value) -> object:
         if isinstance(cell, str):
             return csv_text(cell)
+        if cell.csv_text is not None:
+            return cell.csv_text
         return "" if math.isnan(cell.number) else f"{cell.number:.10g}"
 
     columns = [(name, [plain(row[at]) for row in rows]) for at, name in enumerate(table.header)]
     for at, name in enumerate(table.header):
-        values = [cell if isinstance(cell := row[at], Value) else Value(math.nan) for row in rows]
+        cells = [row[at] for row in rows]
+        values = [cell if isinstance(cell, Value) else _NO_NUMBER for cell in cells]
         if any(not math.isnan(value.spread) for value in values):
             columns.append((f"{name} sd", [plain(Value(value.spread)) for value in values]))
         for remark in ("problem", "warning"):
-            if any(texts := [getattr(value, remark) for value in values]):
+            texts = [getattr(value, remark) for value in values]
+            if any(texts):
                 columns.append((f"{name} {remark}", texts))
     if table.basis:
         columns.append(("basis", [table.basis] * len(rows)))
@@ -58,5 +64,5 @@ def to_markdown(table: Table) -> str:
         *([*map(cell_text, row)] for row in table.rows + table.footer),
     ]
     lines = "\n".join(f"| {' | '.join(row)} |" for row in grid)
-    heading = f"**{markdown_text(table.title)}.** {markdown_text(table.caption)}"
+    heading = f"**{markdown_text(table.title)}.** {markdown_text(table.full_caption)}"
     return "\n\n".join([heading, lines, *map(markdown_text, table.notes)]) + "\n"

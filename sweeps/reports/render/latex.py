@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from sweeps.reports.render.formats import one_line
-from sweeps.reports.table import Row, Table, Value
+from sweeps.reports.table import Row, Table, Value, main_text
 
 _ESCAPES = str.maketrans(
     {
@@ -21,22 +21,30 @@ _ESCAPES = str.maketrans(
         "×": r"$\times$",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
+        "“": "``",
+        "”": "''",
         "–": r"\textendash{}",
     }
 )
 _PAGE_ROWS = 32
 _COLUMN_CHARACTERS = 50  # What fits one column of two
-_MOST_WRAPPED_ROWS, _LONGEST_UNWRAPPED, _LONGEST_WRAPPED_WORD = 10, 26, 16
+_MOST_WRAPPED_ROWS = 16
+_LONGEST_UNWRAPPED = 26  # Characters, as are the next two
+_LONGEST_NARROW = 80
+_LONGEST_WRAPPED_WORD = 16
+
+
+def _escaped(text: str) -> str:
+    return text.translate(_ESCAPES).replace("--", "-{}-")
 
 
 def latex_text(text: str, own: Mapping[str, str]) -> str:
-    names = "|".join(map(re.escape, sorted(filter(None, own), key=len, reverse=True)))
-    pieces = re.split(rf"(?<![\w-])({names})(?![\w-])", text) if names else [text]
-    escaped = (
-        own[piece] if at % 2 else piece.translate(_ESCAPES).replace("--", "-{}-")
-        for at, piece in enumerate(pieces)
-    )
-    return one_line("".join(escaped))
+    longest_first = sorted(filter(None, own), key=len, reverse=True)
+    if not longest_first:
+        return one_line(_escaped(text))
+    names = "|".join(map(re.escape, longest_first))
+    pieces = re.split(rf"(?<![\w-])({names})(?![\w-])", text)  # Every second piece is a name.
+    return one_line("".join(own[piece] if at % 2 else _escaped(piece) for at, piece in enumerate(pieces)))
 
 
 def _row(row: Row, own: Mapping[str, str]) -> str:
@@ -50,35 +58,42 @@ def _row(row: Row, own: Mapping[str, str]) -> str:
     return " & ".join(map(cell_text, row)) + r" \\"
 
 
-def to_latex(table: Table) -> str:
-    """Needs booktabs. With graphicx too, a wide table shrinks to the line. A long one is split."""
-    table, own = table.for_readers(), table.latex
-    widths = [
+def _widths(table: Table) -> list[int]:
+    return [
         max(len(cell) if isinstance(cell, str) else len(cell.main + cell.tail) for cell in column)
         for column in zip(table.header, *table.rows, *table.footer, strict=True)
     ]
+
+
+def _alignment(table: Table, column: int, width: int) -> str:
+    if table.is_numeric(column):
+        return "r"
     # Wrapped text makes rows taller, which only a short table has room for.
-    wraps = [
-        len(table.rows) <= _MOST_WRAPPED_ROWS
-        and width > _LONGEST_UNWRAPPED
-        and all(len(word) <= _LONGEST_WRAPPED_WORD for row in table.rows for word in str(row[at]).split())
-        for at, width in enumerate(widths)
-    ]
-    alignment = "".join(
-        "r" if table.is_numeric(at) else "p{8em}" if wrap else "l" for at, wrap in enumerate(wraps)
-    )
+    if width <= _LONGEST_UNWRAPPED or len(table.rows) > _MOST_WRAPPED_ROWS:
+        return "l"
+    words = [word for row in table.rows for word in main_text(row[column]).split()]
+    if any(len(word) > _LONGEST_WRAPPED_WORD for word in words):
+        return "l"
+    return "p{20em}" if width > _LONGEST_NARROW else "p{8em}"
+
+
+def to_latex(table: Table) -> str:
+    """Needs booktabs. With graphicx too, a wide table shrinks to the line. A long one is split."""
+    table = table.for_readers()
+    own, widths = table.latex, _widths(table)
+    alignment = "".join(_alignment(table, column, width) for column, width in enumerate(widths))
     environment = "table*" if sum(widths) + 3 * len(widths) > _COLUMN_CHARACTERS else "table"
     title = table.title.removeprefix(f"Table {table.number}: ")  # LaTeX numbers its own tables.
-    caption = latex_text(f"{title}. {table.caption}", own)
+    caption = latex_text(f"{title}. {table.full_caption}", own)
+    label = table.label or f"tab:{table.name}"
     starts = range(0, max(1, len(table.rows)), _PAGE_ROWS)
     floats = []
     for start in starts:
-        last = start == starts[-1]
-        lines = [
-            rf"\begin{{{environment}}}[tp]",
-            r"\centering\small",
-            *[rf"\caption{{{caption}}}\label{{{table.label or f'tab:{table.name}'}}}\smallskip"]
-            * (start == 0),
+        is_last = start == starts[-1]
+        lines = [rf"\begin{{{environment}}}[tp]", r"\centering\small"]
+        if start == 0:
+            lines.append(rf"\caption{{{caption}}}\label{{{label}}}\smallskip")
+        lines += [
             r"\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
@@ -86,14 +101,13 @@ def to_latex(table: Table) -> str:
             _row([*table.header], own),
             r"\midrule",
             *(_row(row, own) for row in table.rows[start : start + _PAGE_ROWS]),
-            *([r"\midrule", *(_row(row, own) for row in table.footer)] if last and table.footer else []),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            *(
-                rf"\par\smallskip{{\footnotesize\raggedright {latex_text(note, own)}\par}}"
-                for note in table.notes * last
-            ),
-            rf"\end{{{environment}}}",
         ]
+        if is_last and table.footer:
+            lines += [r"\midrule", *(_row(row, own) for row in table.footer)]
+        lines += [r"\bottomrule", r"\end{tabular}}"]
+        if is_last:
+            for note in table.notes:
+                lines.append(rf"\par\smallskip{{\footnotesize\raggedright {latex_text(note, own)}\par}}")
+        lines.append(rf"\end{{{environment}}}")
         floats.append("\n".join(lines))
     return "\n\\clearpage\n".join(floats) + "\n"

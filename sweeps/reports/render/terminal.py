@@ -34,5 +34,5 @@ def print_table(table: Table, console: Console) -> None:
         grid = _grid(table, spreads=False)
     console.print(Text(f"\n{table.title}", "bold"), soft_wrap=True)
     wide.print(grid)
-    for line in filter(None, [table.caption, *table.notes]):
+    for line in filter(None, [table.full_caption, *table.notes]):
         console.print(Text(line, "dim"), soft_wrap=True)

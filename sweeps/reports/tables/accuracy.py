@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
-from sweeps.reports.matrix import Matrix, with_places
+from sweeps.reports.matrix import Matrix, with_places, with_share
+from sweeps.reports.standings import development_sets
 from sweeps.reports.statistics import average_ranks
-from sweeps.reports.table import NO_VALUE, Row, Table, Value
-from sweeps.reports.tables.styling import PLACES, coverage_notes, study_table, style_of
+from sweeps.reports.table import NO_VALUE, Row, Table, Value, sentences
+from sweeps.reports.tables.styling import PLACES, at_its_share, coverage_notes, study_table, style_of
 from sweeps.reports.view import StudyView
-from sweeps.studies.report_block import METRICS
+from sweeps.store.records import Metric
 
 _MOST_NAMED_RATES = 8
+_WITH_THE_ANOMALY_RATE_AS_CHANCE = ("auc_pr", "f1")
 CONTAMINATED_TEST_SET = (
     "All ratios share one test set, which lacks the anomalies kept for contaminating. "
     "So 0% differs from the same method's result in a study without contamination."
@@ -19,8 +20,21 @@ CONTAMINATED_TEST_SET = (
 
 
 def rank_values(matrix: Matrix) -> list[Value]:
-    ranks = average_ranks(matrix.shared_means()).reindex(matrix.columns)
-    return with_places([Value.formatted(rank, ".2f") for rank in ranks], lowest_wins=True)
+    ranks = average_ranks(matrix.shared_merits()).reindex(matrix.columns)
+    return with_places([Value.formatted(rank, ".2f", lower_is_better=True) for rank in ranks])
+
+
+def directions(metrics: Sequence[Metric]) -> str:
+    """Says which of them are better when lower."""
+    return sentences(*(f"Lower {metric.label} is better." for metric in metrics if metric.lower_is_better))
+
+
+def _summaries(matrix: Matrix) -> dict[str, list[Value]]:
+    """The rows under a table, by their names. Each share of contamination has its own."""
+    parts = matrix.by_share()
+    averages = {with_share("Average", share): part.averages() for share, part in parts.items()}
+    ranks = {with_share("Average rank", share): rank_values(part) for share, part in parts.items()}
+    return averages | ranks
 
 
 def _table(
@@ -30,13 +44,18 @@ def _table(
     header: list[str],
     rows: list[Row],
     footer: Sequence[Row] = (),
-    more: str = "",
+    metric: Metric | None = None,
 ) -> Table:
-    caption = f"{view.text.caption}{more} {PLACES}"
+    """`metric` is the only one that the table shows; without it, it shows all."""
+    legend = [directions([metric] if metric else view.metrics), PLACES]
+    if metric and metric.name in _WITH_THE_ANOMALY_RATE_AS_CHANCE:
+        legend.insert(0, _chance_level(view))
     if view.record.cells[0].train_contamination is not None:
-        caption += f" {CONTAMINATED_TEST_SET}"
-    notes = coverage_notes(view, view.matrix(view.main_metric))
-    return study_table(view, kind, subject, header, rows, caption=caption, notes=notes, footer=footer)
+        legend.append(CONTAMINATED_TEST_SET)
+    notes = coverage_notes(view, view.matrix(metric))
+    return study_table(
+        view, kind, subject, header, rows, legend=sentences(*legend), notes=notes, footer=footer
+    )
 
 
 def _chance_level(view: StudyView) -> str:
@@ -45,75 +64,89 @@ def _chance_level(view: StudyView) -> str:
         return ""
     if len(rates) > _MOST_NAMED_RATES:
         low, high = min(rates.values()), max(rates.values())
-        return f" Chance, the test anomaly rate, runs from {low:.3f} to {high:.3f}."
+        return f"Chance, the test anomaly rate, runs from {low:.3f} to {high:.3f}."
     listed = "; ".join(f"{view.label(row)} {rate:.3f}" for row, rate in rates.items())
-    return f" Chance, the test anomaly rate: {listed}."
+    return f"Chance, the test anomaly rate: {listed}."
 
 
-def _one_metric(view: StudyView, metric: str) -> Table:
+def _one_metric(view: StudyView, metric: Metric) -> Table:
     matrix = view.matrix(metric)
     rows: list[Row] = [[row, *matrix.row_values(at)] for at, row in enumerate(matrix.rows)]
-    footer: list[Row] = [["Average", *matrix.averages()], ["Average rank", *rank_values(matrix)]]
-    chance = "" if metric == "auc_roc" else _chance_level(view)
-    return _table(view, metric, METRICS[metric], ["Dataset", *matrix.columns], rows, footer, chance)
+    footer: list[Row] = [[name, *values] for name, values in _summaries(matrix).items()]
+    return _table(view, metric.name, metric.label, ["Dataset", *matrix.columns], rows, footer, metric)
 
 
-def _averages(view: StudyView) -> Table:
+def _averages(whole: StudyView) -> Table:
+    view = whole.at_highest_share
     facts = style_of(view, "averages").facts
-    by_metric = (view.matrix(metric).averages() for metric in view.metrics)
-    rows: list[Row] = [
-        [column, *(fact.get(column, NO_VALUE) for fact in facts.values()), *values]
-        for column, *values in zip(
-            view.columns, *by_metric, rank_values(view.matrix(view.main_metric)), strict=True
-        )
-    ]
-    header = ["Column", *facts, *view.metrics.values(), "Average rank"]
-    return _table(view, "averages", "averages over datasets", header, rows)
+    numbers = [view.matrix(metric).averages() for metric in view.metrics] + [rank_values(view.matrix())]
+    rows: list[Row] = []
+    for at, column in enumerate(view.columns):
+        texts = [fact.get(column, NO_VALUE) for fact in facts.values()]
+        rows.append([column, *texts, *(values[at] for values in numbers)])
+    header = ["Column", *facts, *(metric.label for metric in view.metrics), "Average rank"]
+    return _table(view, "averages", at_its_share(view, "averages over datasets"), header, rows)
 
 
-def _averages_across(view: StudyView) -> Table:
-    rows: list[Row] = [[label, *view.matrix(metric).averages()] for metric, label in view.metrics.items()]
-    ranks: Row = ["Average rank", *rank_values(view.matrix(view.main_metric))]
-    return _table(view, "averages-across", "averages over datasets", ["Metric", *view.columns], rows, [ranks])
+def _averages_across(whole: StudyView) -> Table:
+    view = whole.at_highest_share
+    rows: list[Row] = [[metric.label, *view.matrix(metric).averages()] for metric in view.metrics]
+    ranks: Row = ["Average rank", *rank_values(view.matrix())]
+    subject = at_its_share(view, "averages over datasets")
+    return _table(view, "averages-across", subject, ["Metric", *view.columns], rows, [ranks])
 
 
 def _metrics_down(view: StudyView) -> Table:
-    matrices = {label: view.matrix(metric) for metric, label in view.metrics.items()}
+    matrices = [view.matrix(metric) for metric in view.metrics]
     rows: list[Row] = [
-        [row, label, *matrix.row_values(at)]
-        for at, row in enumerate(view.matrix(view.main_metric).rows)
-        for label, matrix in matrices.items()
+        [row, matrix.metric.label, *matrix.row_values(at)]
+        for at, row in enumerate(matrices[0].rows)
+        for matrix in matrices
     ]
+    summaries = [_summaries(matrix) for matrix in matrices]
     footer: list[Row] = [
-        [name, label, *values(matrix)]
-        for name, values in (("Average", Matrix.averages), ("Average rank", rank_values))
-        for label, matrix in matrices.items()
+        [name, metric.label, *summary[name]]
+        for name in summaries[0]
+        for metric, summary in zip(view.metrics, summaries, strict=True)
     ]
     return _table(view, "metrics-down", "all metrics", ["Dataset", "Metric", *view.columns], rows, footer)
 
 
+def _interleaved(name: str, by_metric: list[list[Value]]) -> Row:
+    return [name, *(value for of_one_column in zip(*by_metric, strict=True) for value in of_one_column)]
+
+
 def _metrics_across(view: StudyView) -> Table:
     matrices = [view.matrix(metric) for metric in view.metrics]
-
-    def interleaved(name: str, values: Callable[[Matrix], list[Value]]) -> Row:
-        return [name, *(value for group in zip(*map(values, matrices), strict=True) for value in group)]
-
-    header = [f"{view.label(column)} {label}" for column in view.columns for label in view.metrics.values()]
-    rows = [interleaved(row, partial(Matrix.row_values, row=at)) for at, row in enumerate(matrices[0].rows)]
-    footer = [interleaved("Average", Matrix.averages), interleaved("Average rank", rank_values)]
+    header = [f"{view.label(column)} {metric.label}" for column in view.columns for metric in view.metrics]
+    rows = [
+        _interleaved(row, [matrix.row_values(at) for matrix in matrices])
+        for at, row in enumerate(matrices[0].rows)
+    ]
+    summaries = [_summaries(matrix) for matrix in matrices]
+    footer = [_interleaved(name, [summary[name] for summary in summaries]) for name in summaries[0]]
     return _table(view, "metrics-across", "all metrics", ["Dataset", *header], rows, footer)
 
 
-def _sizes(view: StudyView, dataset: str) -> list[Value]:
-    return [Value.count(view.record.datasets[dataset][fact]) for fact in ("rows", "features", "anomalies")]
-
-
 def _datasets(view: StudyView) -> Table:
-    rows: list[Row] = [[name, *_sizes(view, name)] for name in view.record.datasets]
     header = ["Dataset", "Samples", "Dims", "Anomalies"]
-    notes = view.text.missing_datasets
+    rows: list[Row] = [
+        [name, *(Value.count(facts[fact]) for fact in ("rows", "features", "anomalies"))]
+        for name, facts in view.record.datasets.items()
+    ]
+    for column, datasets in development_sets(view).items():
+        header.append(f"Used to develop {view.label(column)}")
+        for row, name in zip(rows, view.record.datasets, strict=True):
+            row.append("yes" if name in datasets else "no")
     return study_table(
-        view, "datasets", "datasets", header, rows, caption="As in the data files.", notes=notes
+        view,
+        "datasets",
+        "datasets",
+        header,
+        rows,
+        caption="As in the data files.",
+        notes=view.text.missing_datasets,
+        holds_results=False,
     )
 
 
@@ -121,13 +154,12 @@ def chance_table(view: StudyView) -> Table:
     rows: list[Row] = [[row, Value(rate)] for row, rate in view.anomaly_rates.items()]
     caption = "The share of anomalies among the test rows, which is the AUC-PR and the F1 of guessing."
     header = ["Dataset", "Test anomaly rate"]
-    return study_table(view, "chance", "chance level", header, rows, caption=caption, notes=[])
+    return study_table(view, "chance", "chance level", header, rows, caption=caption, holds_results=False)
 
 
-_ALL_METRICS = {"metrics-down": _metrics_down, "metrics-across": _metrics_across}
 _LAYOUTS: dict[str, Callable[[StudyView], Table]] = {
-    **{metric: partial(_one_metric, metric=metric) for metric in METRICS},
-    **_ALL_METRICS,
+    "metrics-down": _metrics_down,
+    "metrics-across": _metrics_across,
     "averages": _averages,
     "averages-across": _averages_across,
     "datasets": _datasets,
@@ -136,7 +168,16 @@ _LAYOUTS: dict[str, Callable[[StudyView], Table]] = {
 
 def accuracy_tables(view: StudyView) -> list[Table]:
     """Those that the block lists, and one for each metric that they leave unshown."""
-    kinds = [kind for kind in view.block.tables if kind in _LAYOUTS]
-    if len(view.columns) > 1 and _ALL_METRICS.keys().isdisjoint(kinds):
-        kinds = [*view.asked_metrics, *kinds]
-    return [_LAYOUTS[kind](view.narrowed(kind)) for kind in dict.fromkeys(kinds)]
+    kinds = list(view.block.tables)
+    shows_all_metrics = "metrics-down" in kinds or "metrics-across" in kinds
+    if len(view.columns) > 1 and not shows_all_metrics:
+        kinds = [metric.name for metric in view.asked_metrics] + kinds
+    if view.block.developed_on:
+        kinds.append("datasets")
+    tables = []
+    for kind in dict.fromkeys(kinds):
+        if kind in _LAYOUTS:
+            tables.append(_LAYOUTS[kind](view.narrowed(kind)))
+        elif kind in view.known_metrics:
+            tables.append(_one_metric(view.narrowed(kind), view.known_metrics[kind]))
+    return tables

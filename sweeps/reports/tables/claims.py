@@ -1,215 +1,299 @@
-"""Whether each study's claim holds, and on how much evidence."""
+"""Words the verdicts: a row for each claim, a row for each comparison, and `versus`."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 
-import pandas as pd
+from sweeps.reports.differences import (
+    FEWEST_DATASETS,
+    MOST_PROJECTED_DATASETS,
+    NEGLIGIBLE,
+    Difference,
+    Verdict,
+    datasets_to_settle,
+)
+from sweeps.reports.metrics import sign_of
+from sweeps.reports.naming import CLAIMS, VERDICTS
+from sweeps.reports.pair_tests import PairTests
+from sweeps.reports.statistics import wilcoxon_p
+from sweeps.reports.table import NO_VALUE, Table, Value, counted, percent, some
+from sweeps.reports.tables.styling import study_table
+from sweeps.reports.verdicts import Coverage, Evidence, Judged, strongest
+from sweeps.reports.view import StudyView
 
-from sweeps.data.sources import catalogue
-from sweeps.reports.matrix import Measured
-from sweeps.reports.naming import CLAIMS
-from sweeps.reports.published import printed_for
-from sweeps.reports.statistics import FEWEST_DATASETS, Pair, compare_pair
-from sweeps.reports.table import DECIMALS, NO_VALUE, Row, Table, Value, counted, positions
-from sweeps.reports.tables.reproduction import Controls
-from sweeps.reports.view import UNTUNED, StudyView
-from sweeps.studies.report_block import METRICS, Claim
-
-NOT_RUN, TOO_FEW = "not run", "too few datasets"
-_OUTCOMES = {1: ("holds", "ahead"), 0: ("tie", "level"), -1: ("fails", "behind")}
-
-
-@dataclass(frozen=True)
-class Standing:
-    """The claimed column against its closest rival, by their means."""
-
-    verdict: str = NOT_RUN
-    text: str = NOT_RUN
-    own: float = math.nan
-    rival: str = ""
-    rivals_mean: float = math.nan
-
-
-@dataclass(frozen=True)
-class Judged:
-    view: StudyView
-    claim: Claim
-    values: pd.DataFrame  # Rows by columns: what the claim compares
-    coverage: str
-    claimed_datasets: int
-    as_run: Standing
-    untuned: Standing
-    published: Standing
-    control: float
-
-    @property
-    def pair(self) -> Pair | None:
-        """Against the closest rival. Scenarios on one dataset are not independent, so they get no p-value."""
-        if not self.as_run.rival:
-            return None
-        pair = compare_pair(self.values, self.claim.column, self.as_run.rival)
-        return pair if len(self.values) <= len(self.view.record.datasets) else replace(pair, p=math.nan)
+_NamedRow = dict[str, str | Value]
+_NOT_RUN = "not run"
+TEST_IN_WORDS = (
+    "Low and high bound the 95% interval of a paired t-test over the datasets that both columns have "
+    "completed. It is widened by the same Holm correction as p, so it excludes zero exactly when p is below "
+    f"0.05. Both need {FEWEST_DATASETS} datasets."
+)
+_VERDICTS_IN_WORDS = (
+    "A claim is supported if every one of its intervals lies above zero, and contradicted if one lies "
+    f"below zero. If one lies within ±{NEGLIGIBLE}, there is no real difference. Otherwise it is not settled."
+)
 
 
-def _standing(view: StudyView, values: pd.DataFrame, leader: str, *, enough: bool) -> Standing:
-    means = values.mean(skipna=False).round(DECIMALS)
-    rivals = means.drop(leader, errors="ignore")
-    if leader not in means or rivals.empty or means.isna().any():
-        return Standing()
-    own, best, rival = means[leader], rivals.max(), rivals.idxmax()
-    verdict, side = _OUTCOMES[int(own > best) - int(own < best)]
-    text = (
-        f"{verdict if enough else f'{TOO_FEW}, {side}'}: {own:z.4f} against {best:z.4f} ({view.label(rival)})"
+def p_value(p: float) -> Value:
+    """Rounding never carries it across 0.05."""
+    if p < 0.0001:
+        return Value(p, text="< 0.0001", lower_is_better=True)
+    if p < 0.05 and f"{p:.2g}" == "0.05":
+        return Value(p, text="< 0.05", lower_is_better=True)
+    return Value.formatted(p, ".2g", lower_is_better=True)
+
+
+def difference_in_words(pair: Difference) -> str:
+    """Such as `+0.012 (95% interval -0.003 to +0.027, p = 0.11)`."""
+    if not pair.is_tested:
+        return f"{pair.mean:+z.3f}"
+    p = p_value(pair.p).main
+    relation = "" if p.startswith("<") else "= "
+    return f"{pair.mean:+z.3f} (95% interval {pair.low:+.3f} to {pair.high:+.3f}, p {relation}{p})"
+
+
+def lead_in_words(pair: Difference) -> str:
+    """The difference, and what follows from it."""
+    if not pair.is_tested:
+        return f"{difference_in_words(pair)}, on too few datasets for a test"
+    outcome = {
+        Verdict.SUPPORTED: "which is significant",
+        Verdict.CONTRADICTED: "so it is significantly behind",
+        Verdict.NO_REAL_DIFFERENCE: "which is too small to matter",
+        Verdict.NOT_SETTLED: "which is not significant",
+    }
+    return f"{difference_in_words(pair)}, {outcome[pair.verdict]}"
+
+
+def difference_values(pair: Difference) -> list[Value]:
+    """The mean and the ends of its interval."""
+    return [Value(number, is_signed=True) for number in (pair.mean, pair.low, pair.high)]
+
+
+def _to_settle(family: Sequence[Difference]) -> str:
+    needed = datasets_to_settle(family)
+    if math.isnan(needed):
+        return f"A test needs at least {FEWEST_DATASETS} datasets."
+    if math.isinf(needed):
+        return f"More than {MOST_PROJECTED_DATASETS:,} datasets would be needed to settle it."
+    return f"About {needed:,} datasets would settle it."
+
+
+def _what_is_missing(judged: Judged) -> str:
+    coverage = judged.coverage
+    if judged.verdict != Verdict.NOT_SETTLED:
+        return ""
+    if judged.deciding is None:
+        return "Its columns have no complete result on the same dataset."
+    compared = [pair for pair in judged.here.differences if pair.datasets]
+    sentences = []
+    if any(pair.verdict == Verdict.NOT_SETTLED for pair in compared):
+        sentences.append(_to_settle(compared))
+    elif not coverage.speaks_to_the_claim:
+        sentences.append("Too few of the datasets that it was made about have run.")
+    if coverage.rivals < coverage.claimed_rivals:
+        sentences.append(f"{coverage.claimed_rivals - coverage.rivals} of its rivals did not run.")
+    return " ".join(sentences)
+
+
+def reason(judged: Judged) -> str:
+    """The comparison that decides the verdict, and what would settle an open one."""
+    pair = judged.deciding
+    if pair is None:
+        return _what_is_missing(judged)
+    rival = judged.view.label(pair.rival)
+    if pair.share is not None:
+        rival += f" at {percent(pair.share)}"
+    text = f"Against {rival}: {difference_in_words(pair)}."
+    compared = [other for other in judged.here.differences if other.datasets]
+    if len(compared) > 1 and pair.is_tested:
+        passed = sum(other.verdict == Verdict.SUPPORTED for other in compared)
+        text = f"{passed} of {len(compared)} comparisons pass. {text}"
+    return f"{text} {_what_is_missing(judged)}".strip()
+
+
+def coverage_in_words(coverage: Coverage) -> str:
+    text = f"{coverage.datasets} of {counted(coverage.claimed_datasets, 'dataset')}"
+    if coverage.other_datasets:
+        text += f" and {counted(coverage.other_datasets, 'other')}"
+    if coverage.rivals < coverage.claimed_rivals:
+        text += f", {coverage.rivals} of {counted(coverage.claimed_rivals, 'rival')}"
+    return text
+
+
+def _place(evidence: Evidence) -> str:
+    return NO_VALUE if evidence.place is None else f"{evidence.place} of {evidence.merits.shape[1]}"
+
+
+def _measure_in_words(claims: Sequence[Judged]) -> str:
+    metrics = " or ".join(dict.fromkeys(judged.view.metric.label for judged in claims))
+    text = f"Differences are in mean {metrics}, and a positive one favours the claim."
+    if any(judged.claim.by == "change" for judged in claims):
+        text += " A claim on stability compares the change from the lowest contamination to the highest."
+    return text
+
+
+def _study_notes(claims: Sequence[Judged]) -> list[str]:
+    notes: dict[str, str] = {}
+    for judged in claims:
+        view = judged.view
+        note = f"{view.title}: {view.text.basis}; {view.text.seeds}."
+        if judged.stalled_cells:
+            cells = counted(judged.stalled_cells, "cell")
+            note += f" In {cells} of {view.label(judged.claim.column)}, a chosen fit did not learn."
+        notes.setdefault(view.record.name, note)
+    return list(notes.values())
+
+
+def _table(name: str, title: str, caption: str, rows: list[_NamedRow], claims: Sequence[Judged]) -> Table:
+    basis = "; ".join(dict.fromkeys(judged.view.text.basis for judged in claims))
+    cells = [list(row.values()) for row in rows]
+    return Table(name, title, caption, list(rows[0]), cells, _study_notes(claims), basis=basis)
+
+
+def _named(claims: Sequence[Judged]) -> list[tuple[str, Judged]]:
+    """A claim that several studies make keeps its plain text where it has the most evidence."""
+    leading = strongest(claims)
+    others = [judged for judged in claims if judged not in leading]
+    named = [(judged.claim.text, judged) for judged in leading]
+    return named + [(f"{judged.claim.text} [{judged.view.title}]", judged) for judged in others]
+
+
+def verdicts_table(claims: Sequence[Judged]) -> Table:
+    rows: list[_NamedRow] = [
+        {
+            "Claim": text,
+            "Verdict": judged.verdict,
+            "Evidence": reason(judged),
+            "Covers": coverage_in_words(judged.coverage),
+            "Place here": _place(judged.here),
+            "Place untuned": _place(judged.untuned),
+            "Place published": _place(judged.published),
+            "Study": judged.view.title,
+        }
+        for text, judged in _named(claims)
+    ]
+    caption = (
+        f"{_VERDICTS_IN_WORDS} {_measure_in_words(claims)} Places are by mean and prove nothing: as run, "
+        "with one setting for all datasets, and in the published cells of the same datasets."
     )
-    return Standing(verdict if enough else TOO_FEW, text, own, rival, best)
+    if len(strongest(claims)) < len(claims):
+        caption += " A claim with a study in brackets stands further up too, with more evidence."
+    return _table(VERDICTS, "The verdict on each claim", caption, rows, claims)
 
 
-def _compared(
-    view: StudyView, claim: Claim, rule: str | None, number: Callable[[Measured], float]
-) -> pd.DataFrame:
-    """By row and column; NaN where incomplete."""
-    items = view.measured(rule)
-
-    def grid(chosen: list[Measured], row: Callable[[Measured], str]) -> pd.DataFrame:
-        cells = {(row(item), item.cell.column): math.nan if item.problem else number(item) for item in chosen}
-        return pd.Series(cells, dtype=float).unstack(sort=False)
-
-    if claim.by == "mean":
-        return grid(items, lambda item: item.row)
-    ratios = sorted(item.cell.train_contamination or 0 for item in items)
-    lowest, highest = (
-        grid(
-            [item for item in items if (item.cell.train_contamination or 0) == ratio], lambda item: item.scene
-        )
-        for ratio in (ratios[0], ratios[-1])
-    )
-    return highest - lowest if ratios[0] < ratios[-1] else highest * math.nan
-
-
-def _claimed_datasets(view: StudyView, claim: Claim) -> set[str]:
-    names = set()
-    for name in claim.datasets or [*view.record.datasets, *view.record.missing_datasets]:
-        names |= {source.name for source in catalogue().values() if name in source.suites} or {name}
-    return names
-
-
-def judge(whole: StudyView, claim: Claim, controls: Controls) -> Judged:
-    view, metric = whole.without_controls(), whole.main_metric
-
-    def published(item: Measured) -> float:
-        found = printed_for(view.block, metric, item.cell)
-        return found.value if found else math.nan
-
-    def ours(item: Measured) -> float:
-        return item.value(metric).number
-
-    values = _compared(view, claim, None, ours).dropna(axis=1, how="all").dropna()
-    values = values if len(values.columns) else values.iloc[:0]  # Rows without a result do not count.
-    untuned, paper, control = (
-        _compared(view, claim, rule, number).reindex_like(values)
-        for rule, number in (
-            (UNTUNED, ours),
-            (None, published),
-            (None, lambda item: controls.beside(whole, item, metric).number),
-        )
-    )
-    paper = paper.dropna(axis=1, how="all")  # A user's own method has no published cells.
-    ran = {item.cell.dataset for item in view.measured() if {item.row, item.scene} & set(values.index)}
-    claimed = _claimed_datasets(view, claim)
-    n_rivals = len(values.columns.difference([claim.column]))
-    coverage = (
-        f"{len(ran & claimed)} of {counted(len(claimed), 'dataset')}"
-        + f" and {counted(len(ran - claimed), 'other')}" * bool(ran - claimed)
-        + (
-            f", {n_rivals} of " + counted(claim.rivals, "rival")
-            if claim.rivals and n_rivals < claim.rivals
-            else ""
-        )
-    )
-    enough = len(ran & claimed) >= min(FEWEST_DATASETS, len(claimed))
-    as_run, one_setting, in_print = (
-        _standing(view, found, claim.column, enough=enough) for found in (values, untuned, paper)
-    )
-    control_mean = control[claim.column].mean(skipna=False) if claim.column in control else math.nan
-    return Judged(view, claim, values, coverage, len(claimed), as_run, one_setting, in_print, control_mean)
-
-
-def _untuned_note(judged: Judged) -> str:
-    """Names the one setting by the values in which it differs from the chosen ones."""
-    view = judged.view
-    differing: dict[str, None] = {}
-    if judged.untuned.verdict == NOT_RUN:
-        return "The untuned fits are not all in the store."
-    for item in view.measured():
-        for chosen, untuned in zip(item.keys, item.cell.untuned_keys, strict=False):
-            params = view.stored.params(chosen)
-            differing |= {
-                f"{name}={value}": None
-                for name, value in view.stored.params(untuned).items()
-                if item.cell.column == judged.claim.column and params.get(name) != value
-            }
-    return f"Untuned, {view.label(judged.claim.column)} has {', '.join(differing) or 'the same setting'}."
-
-
-def _row(judged: Judged) -> dict[str, str | Value]:
-    view, claim, run = judged.view, judged.claim, judged.as_run
-    pair = judged.pair
-    counts = (pair.wins, pair.ties, pair.losses) if pair else (0, 0, 0)
+def _comparison_row(view: StudyView, claim: str, pair: Difference, verdict: Verdict) -> _NamedRow:
+    mean, low, high = difference_values(pair)
     return {
-        "Claim": claim.text,
-        "Verdict": run.verdict,
-        "Coverage": judged.coverage,
-        "Datasets": Value.count(len(judged.values)),
-        "Rivals": Value.count(len(judged.values.columns.difference([claim.column]))),
-        "As run": run.text,
-        "Wins, ties, losses": ", ".join(map(str, counts)) if pair else NO_VALUE,
-        "Wilcoxon p": Value.formatted(pair.p if pair else math.nan, ".2g"),
-        "Untuned": judged.untuned.text,
-        "MCM at one fixed setting": judged.untuned.text,  # The name under which release 0.1 wrote it
-        "Published cells": judged.published.text.replace(NOT_RUN, NO_VALUE),
-        "Control": Value(judged.control),
-        "Study": view.record.name,
-        "Metric": METRICS[view.main_metric],
-        "Claimed datasets": Value.count(judged.claimed_datasets),
-        "Closest rival": run.rival,
-        **dict(zip(("Wins", "Ties", "Losses"), map(Value.count, counts), strict=True)),
-        "Mean": Value(run.own),
-        "Rival's mean": Value(run.rivals_mean),
-        "Untuned verdict": judged.untuned.verdict,
-        "Untuned mean": Value(judged.untuned.own),
-        "Published verdict": judged.published.verdict.replace(NOT_RUN, NO_VALUE),
-        "Published mean": Value(judged.published.own),
-        "Not learned": Value.count(_stalled(judged)),
+        "claim": claim,
+        "column": view.label(pair.column),
+        "rival": view.label(pair.rival),
+        "datasets": Value.count(pair.datasets),
+        "difference": mean,
+        "low": low,
+        "high": high,
+        "wins": Value.count(pair.wins),
+        "losses": Value.count(pair.losses),
+        "p": p_value(pair.p),
+        "verdict": verdict,
     }
 
 
-def _stalled(judged: Judged) -> int:
-    return sum(
-        bool(item.warning) for item in judged.view.measured() if item.cell.column == judged.claim.column
-    )
+def _closest_rival_columns(judged: Judged) -> _NamedRow:
+    """For programs that read one row per claim. They are the same in all of a claim's rows."""
+    view, column, here = judged.view, judged.claim.column, judged.here
+
+    def mean(evidence: Evidence, name: str | None) -> Value:
+        if evidence.closest_rival is None:
+            return Value(math.nan)
+        return Value(sign_of(view.metric) * evidence.merits[name].mean())
+
+    def verdict(evidence: Evidence, absent: str) -> str:
+        return absent if evidence.closest_rival is None else judged.verdict_on(evidence)
+
+    def standing(evidence: Evidence, absent: str) -> str:
+        rival = evidence.closest_rival
+        if rival is None:
+            return absent
+        means = f"{mean(evidence, column).main} against {mean(evidence, rival).main}"
+        return f"{judged.verdict_on(evidence)}: {means} ({view.label(rival)})"
+
+    pair = {pair.rival: pair for pair in here.differences}.get(here.closest_rival or "")
+    counts = (pair.wins, pair.ties, pair.losses) if pair else (0, 0, 0)
+    return {
+        "Claim": judged.claim.text,
+        "Verdict": judged.verdict,
+        "Coverage": coverage_in_words(judged.coverage),
+        "Datasets": Value.count(len(here.merits)),
+        "Rivals": Value.count(judged.coverage.rivals),
+        "As run": standing(here, _NOT_RUN),
+        "Wins, ties, losses": ", ".join(map(str, counts)) if pair else NO_VALUE,
+        "Wilcoxon p": Value(wilcoxon_p(here.merits, column, pair.rival) if pair else math.nan),
+        "Untuned": standing(judged.untuned, _NOT_RUN),
+        "MCM at one fixed setting": standing(judged.untuned, _NOT_RUN),
+        "Published cells": standing(judged.published, NO_VALUE),
+        "Control": Value(sign_of(view.metric) * judged.control_merit),
+        "Study": view.record.name,
+        "Metric": view.metric.label,
+        "Claimed datasets": Value.count(judged.coverage.claimed_datasets),
+        "Closest rival": here.closest_rival or "",
+        "Wins": Value.count(counts[0]),
+        "Ties": Value.count(counts[1]),
+        "Losses": Value.count(counts[2]),
+        "Mean": mean(here, column),
+        "Rival's mean": mean(here, here.closest_rival),
+        "Untuned verdict": verdict(judged.untuned, _NOT_RUN),
+        "Untuned mean": mean(judged.untuned, column),
+        "Published verdict": verdict(judged.published, NO_VALUE),
+        "Published mean": mean(judged.published, column),
+        "Not learned": Value.count(judged.stalled_cells),
+    }
+
+
+def _share_value(pair: Difference) -> Value:
+    return Value(math.nan, text="") if pair.share is None else Value(pair.share, text=percent(pair.share))
 
 
 def claims_table(claims: Sequence[Judged]) -> Table:
-    named_rows = [_row(judged) for judged in claims]
-    header = list(named_rows[0])
-    rows: list[Row] = [list(row.values()) for row in named_rows]
-    for_programs = ("Datasets", "Rivals", "MCM at one fixed setting", *header[header.index("Study") :])
-    metrics = " or ".join(dict.fromkeys(METRICS[judged.view.main_metric] for judged in claims))
-    change = " (for contamination, its change)" * any(judged.claim.by == "change" for judged in claims)
+    rows: list[_NamedRow] = []
+    for text, judged in _named(claims):
+        for_programs = _closest_rival_columns(judged)
+        no_rival = Difference(judged.claim.column, NO_VALUE, 0, math.nan, math.nan, 0, 0)
+        for pair in judged.here.differences or [no_rival]:
+            row = _comparison_row(judged.view, text, pair, judged.verdict)
+            row["at share"] = _share_value(pair)
+            row["to settle"] = _what_is_missing(judged)
+            rows.append(row | for_programs)
     caption = (
-        f"By mean {metrics}{change} against the closest rival, over the same datasets in every column. "
-        f"A verdict needs {FEWEST_DATASETS} of the datasets that the claim was made about, or all if they "
-        "are fewer. Wins, ties and losses count datasets. The p-value is not corrected for the choice of "
-        "the rival, and a claim that holds need not be significant. Untuned is one setting for all datasets. "
-        "Control is the mean of a method that trains nothing."
+        f"{_measure_in_words(claims)} {TEST_IN_WORDS} The correction is within each claim. Wins and losses "
+        f"count datasets. The verdict is the whole claim's. {_VERDICTS_IN_WORDS}"
     )
-    notes = [
-        f"{judged.view.record.name}: {judged.view.text.caption} {_untuned_note(judged)}"
-        + f" In {counted(_stalled(judged), 'cell')} a chosen fit did not learn." * bool(_stalled(judged))
-        for judged in claims
-    ]
-    basis = "; ".join(dict.fromkeys(judged.view.text.basis for judged in claims))
-    return Table(
-        CLAIMS, "Claims", caption, header, rows, notes, basis=basis, csv_only=positions(header, *for_programs)
+    table = _table(CLAIMS, "The comparisons behind the verdicts", caption, rows, claims)
+    has_shares = any(pair.share is not None for judged in claims for pair in judged.here.differences)
+    first_hidden = table.header.index("to settle" if has_shares else "at share")
+    table.csv_only = frozenset(range(first_hidden, len(table.header)))
+    return table
+
+
+def versus_table(view: StudyView, column: str, tests: PairTests) -> Table:
+    """`column` against each other one. Each row is a claim of its own."""
+    rivals = [name for name in view.narrowed("versus").columns if name != column] or [NO_VALUE]
+    rows: list[_NamedRow] = []
+    notes = []
+    for pair in tests.against(column, rivals):
+        claim = f"{view.label(column)} beats {view.label(pair.rival)}"
+        if pair.share is not None:
+            claim += f" at {percent(pair.share)} contamination"
+        rows.append(_comparison_row(view, claim, pair, pair.verdict))
+        if pair.verdict == Verdict.NOT_SETTLED and pair.is_tested:
+            notes.append(f"Against {view.label(pair.rival)}: {_to_settle([pair])}")
+    if column not in view.columns:
+        notes = [f"`versus` names {column}, but the columns that ran are {some(view.columns, 20)}."]
+    caption = (
+        f"Differences are in mean {view.metric.label}, and a positive one favours {view.label(column)}. "
+        f"{TEST_IN_WORDS} The correction is over these rivals only."
     )
+    if not set(rivals).isdisjoint(view.block.controls):
+        caption += " A control is tested on its own."
+    subject = f"{view.label(column)} against each rival"
+    cells = [list(row.values()) for row in rows]
+    return study_table(view, "versus", subject, list(rows[0]), cells, caption=caption, notes=notes)

@@ -1,129 +1,153 @@
 """Who wins: ranks, ratings, times, win rates and significance."""
 
 import math
+from itertools import combinations
+
+import numpy as np
 
 from sweeps.reports import statistics
+from sweeps.reports.differences import FEWEST_DATASETS, Difference, Verdict
 from sweeps.reports.matrix import with_places
-from sweeps.reports.statistics import FEWEST_DATASETS, SIGNIFICANCE, Pair
-from sweeps.reports.table import DECIMALS, Row, Table, Value, counted, duration, positions, some
-from sweeps.reports.tables.accuracy import rank_values
-from sweeps.reports.tables.styling import coverage_notes, study_table
-from sweeps.reports.times import column_seconds
+from sweeps.reports.metrics import sign_of
+from sweeps.reports.pair_tests import PairTests
+from sweeps.reports.table import DECIMALS, Row, Table, Value, counted, duration, positions, sentences, some
+from sweeps.reports.tables.accuracy import directions, rank_values
+from sweeps.reports.tables.claims import TEST_IN_WORDS, difference_values, lead_in_words, p_value
+from sweeps.reports.tables.styling import at_its_share, coverage_notes, study_table
+from sweeps.reports.times import SHIPPED_TIMES, column_seconds
 from sweeps.reports.view import StudyView
-from sweeps.studies.report_block import METRICS
+
+ELO_IN_WORDS = "Elo averages 1000, and a lead of 400 is odds of 10 to 1 to win on a dataset."
 
 
-def _seconds(seconds: float) -> Value:
-    return Value(seconds, text=None if math.isnan(seconds) else duration(seconds))
+def seconds_value(seconds: float) -> Value:
+    return Value(seconds, text=None if math.isnan(seconds) else duration(seconds), lower_is_better=True)
 
 
 def ranking_table(view: StudyView) -> Table:
     """Rank, accuracy and time side by side, best first."""
-    matrix, means, seconds = view.matrix(view.main_metric), view.dataset_means, column_seconds(view)
+    matrix, merits, seconds = view.matrix(), view.shared_merits, column_seconds(view)
     training = seconds["fitting"] + seconds["tuning"]
+    ranks = rank_values(matrix)
     columns: dict[str, list[Value] | list[str]] = {
         "Column": view.columns,
-        "Average rank": rank_values(matrix),
-        **{label: view.matrix(metric).averages() for metric, label in view.metrics.items()},
-        "Training time": list(map(_seconds, training)),
+        "Average rank": ranks,
+        **{metric.label: view.matrix(metric).averages() for metric in view.metrics},
+        "Training time": [seconds_value(total) for total in training],
         "Share of time": [Value.formatted(share, ".1%") for share in training / training.sum()],
     }
-    for_programs = ["Training time", "Share of time"]
-    caption = f"{view.text.caption} Ranks are by {METRICS[view.main_metric]}."
-    if len(means) > 1:
-        elo = statistics.elo_ratings(means).reindex(view.columns)
+    legend = [f"Ranks are by {view.metric.label}.", directions(view.metrics)]
+    if len(merits) > 1:
+        elo = statistics.elo_ratings(merits).reindex(view.columns)
         columns["Elo"] = with_places([Value.formatted(rating, ".0f") for rating in elo["elo"]])
-        caption += " Elo averages 1000, and a lead of 400 is odds of 10 to 1 to win on a dataset"
-        if len(means) >= FEWEST_DATASETS:
-            columns |= {
-                f"Elo {end}": [Value.formatted(x, ".0f") for x in elo[end]] for end in ("low", "high")
-            }
-            caption += "; low and high bound a 95% bootstrap interval over datasets"
-        caption += "."
-    columns |= {part.capitalize(): list(map(_seconds, seconds[part])) for part in seconds}
-    caption += (
-        " Times are sums over the averaged rows and all seeds, on whichever device trained each fit: "
+        legend.append(ELO_IN_WORDS)
+        if len(merits) >= FEWEST_DATASETS:
+            for end in ("low", "high"):
+                columns[f"Elo {end}"] = [Value.formatted(rating, ".0f") for rating in elo[end]]
+            legend.append("Low and high bound its 95% bootstrap interval over datasets.")
+    for part in seconds:
+        columns[part.capitalize()] = [seconds_value(total) for total in seconds[part]]
+    legend.append(
+        "Times are sums over the averaged rows and all seeds, on whichever device trained each fit: "
         "fitting and scoring of the chosen settings, and tuning for all other settings tried."
     )
-    ranks = [value.number for value in rank_values(matrix)]
-    order = sorted(range(len(ranks)), key=lambda at: (math.isnan(ranks[at]), ranks[at]))
-    rows: list[Row] = [[values[at] for values in columns.values()] for at in order]
+    if view.has_shipped_fits:
+        legend.append(SHIPPED_TIMES)
+    order = np.argsort([rank.number for rank in ranks], kind="stable")  # Those without a rank come last.
     return study_table(
         view,
         "ranking",
-        "ranking",
+        at_its_share(view, "ranking"),
         list(columns),
-        rows,
-        caption=caption,
+        [[values[at] for values in columns.values()] for at in order],
+        legend=sentences(*legend),
         notes=coverage_notes(view, matrix),
-        csv_only=positions(list(columns), *for_programs),
+        csv_only=positions(list(columns), "Training time", "Share of time"),
     )
 
 
 def win_rate_table(view: StudyView) -> Table:
-    ranked, rates = statistics.best_first(view.dataset_means), statistics.win_rates(view.dataset_means)
-    rows: list[Row] = [
-        [
-            name,
-            *(
-                Value.formatted(math.nan if rival == name else rates.loc[name, rival], ".0%")
-                for rival in ranked
-            ),
-        ]
-        for name in ranked
-    ]
+    ranked, rates = statistics.best_first(view.shared_merits), statistics.win_rates(view.shared_merits)
+    rows: list[Row] = []
+    for name in ranked:
+        shares = [math.nan if rival == name else rates.loc[name, rival] for rival in ranked]
+        rows.append([name, *(Value.formatted(share, ".0%") for share in shares)])
     caption = (
-        f"The share of the {counted(len(view.dataset_means), 'dataset')} on which the row has a higher "
-        f"{METRICS[view.main_metric]} than the column. A tie counts half. {view.text.caption}"
+        f"The share of the {counted(len(view.shared_merits), 'dataset')} on which the row has a better "
+        f"{view.metric.label} than the column. A tie counts half."
     )
-    header = ["Column", *ranked]
-    return study_table(view, "win-rates", "win rates", header, rows, caption=caption, notes=view.text.notes)
+    subject = at_its_share(view, "win rates")
+    return study_table(view, "win-rates", subject, ["Column", *ranked], rows, caption=caption)
 
 
-def statistics_table(view: StudyView, pairs: list[Pair]) -> Table:
-    means = view.dataset_means
-    enough = len(means) >= FEWEST_DATASETS
-    notes = [f"Complete for every column: {len(means)} of {len(view.record.datasets)} datasets."]
-    if not enough:
+def ranked_pairs(view: StudyView, tests: PairTests) -> list[Difference]:
+    """Every pair of the view's columns, the better ranked first."""
+    ranked = statistics.best_first(view.shared_merits)
+    return [tests.between(column, rival, view.share) for column, rival in combinations(ranked, 2)]
+
+
+def statistics_table(view: StudyView, tests: PairTests) -> Table:
+    merits, pairs = view.shared_merits, ranked_pairs(view, tests)
+    header = ["Column", "Against", "Wins", "Ties", "Losses", "Difference"]
+    rows: list[Row] = []
+    for pair in pairs:
+        counts = [Value.count(count) for count in (pair.wins, pair.ties, pair.losses)]
+        rows.append([pair.column, pair.rival, *counts, Value(pair.mean, is_signed=True)])
+    caption = f"Differences are in mean {view.metric.label}, and a positive one favours the first column."
+    notes = [f"Complete for every column: {len(merits)} of {len(view.record.datasets)} datasets."]
+    if any(pair.is_tested for pair in pairs):
+        header += ["Low", "High", "p"]
+        for row, pair in zip(rows, pairs, strict=True):
+            row += [*difference_values(pair)[1:], p_value(pair.p)]
+        caption += (
+            f" {TEST_IN_WORDS} A pair that a claim or `versus` names is corrected as it is there, and any "
+            "other over all pairs."
+        )
+    else:
         notes.append(
             f"Too few datasets for a significance test, which needs {FEWEST_DATASETS}: no p-value is given."
         )
-    elif means.shape[1] > 2:
-        p = statistics.friedman_p(means)
-        notes.append(f"Friedman test that all {means.shape[1]} columns rank alike: p = {p:.3g}.")
-    rows: list[Row] = [
-        [
-            pair.first,
-            pair.second,
-            *map(Value.count, (pair.wins, pair.ties, pair.losses)),
-            *(Value.formatted(p, ".3g") for p in (pair.p, pair.holm_p) if enough),
-        ]
-        for pair in pairs
-    ]
-    header = ["Column", "Against", "Wins", "Ties", "Losses", *["Wilcoxon p", "Holm p"] * enough]
-    subject = f"wins, ties and losses in {METRICS[view.main_metric]}"
-    notes += view.text.notes
-    return study_table(view, "statistics", subject, header, rows, caption=view.text.caption, notes=notes)
+    for_programs = []
+    if len(merits) >= FEWEST_DATASETS:
+        for_programs = ["Wilcoxon p", "Holm p"]
+        wilcoxon = np.array([statistics.wilcoxon_p(merits, pair.column, pair.rival) for pair in pairs])
+        for row, p, holm_p in zip(rows, wilcoxon, statistics.holm(wilcoxon), strict=True):
+            row += [Value(p), Value(holm_p)]
+        if merits.shape[1] > 2:
+            p = statistics.friedman_p(merits)
+            notes.append(f"Friedman test that all {merits.shape[1]} columns rank alike: p = {p:.3g}.")
+    header += for_programs
+    return study_table(
+        view,
+        "statistics",
+        at_its_share(view, f"wins, ties and losses in {view.metric.label}"),
+        header,
+        rows,
+        caption=caption,
+        notes=notes,
+        csv_only=positions(header, *for_programs),
+    )
 
 
-def winner(view: StudyView, pairs: list[Pair]) -> str:
-    """Who ranks first, and whether that is significant."""
-    means = view.dataset_means
-    ranks = statistics.average_ranks(means).round(DECIMALS)
-    field = f"among {len(ranks)} methods on {counted(len(means), 'dataset')}"
+def winner(view: StudyView, tests: PairTests) -> str:
+    """Who ranks first, and whether its lead over the second is significant."""
+    merits = view.shared_merits
+    ranks = statistics.average_ranks(merits).round(DECIMALS)
+    field = at_its_share(view, f"among {len(ranks)} methods on {counted(len(merits), 'dataset')}")
     leaders = ranks.index[ranks == ranks.min()]
     if len(leaders) > 1:
         return f"{some(map(view.label, leaders), 4)} share the best average rank {field}."
-    own = [pair for pair in pairs if pair.first == leaders[0]]
-    first, second = view.label(own[0].first), view.label(own[0].second)
-    averages = means[[own[0].first, own[0].second]].mean().tolist()
+    leader, *others = statistics.best_first(merits)
+    means = sign_of(view.metric) * merits.mean()
     text = (
-        f"{first} has the best average rank {field}, then {second} "
-        f"(mean {METRICS[view.main_metric]} {averages[0]:.3f} and {averages[1]:.3f})."
+        f"{view.label(leader)} has the best average rank {field}, then {view.label(others[0])} "
+        f"(mean {view.metric.label} {means[leader]:.3f} and {means[others[0]]:.3f})."
     )
-    if len(means) < FEWEST_DATASETS:
+    pairs = [tests.between(leader, other, view.share) for other in others]
+    if not pairs[0].is_tested:
         return f"{text} Too few datasets to tell whether that is significant."
-    beaten = sum(pair.holm_p < SIGNIFICANCE for pair in own)
-    verdict = "significant" if own[0].holm_p < SIGNIFICANCE else "not significant"
-    others = f"; it differs significantly from {beaten} of the {len(own)} others" * (len(own) > 1)
-    return f"{text} That lead is {verdict} (Holm p = {own[0].holm_p:.2g}){others}."
+    text += f" Its lead is {lead_in_words(pairs[0])}."
+    if len(pairs) > 1:
+        beaten = sum(pair.verdict == Verdict.SUPPORTED for pair in pairs)
+        text += f" It is significantly ahead of {beaten} of the {len(pairs)} others."
+    return text

@@ -4,46 +4,26 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sweeps.reports.controls import Controls
 from sweeps.reports.matrix import Measured
 from sweeps.reports.naming import LARGEST_GAPS
 from sweeps.reports.published import Printed, printed_for
-from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, positions
+from sweeps.reports.table import NO_VALUE, Row, Table, Value, counted, main_text, positions, sentences
 from sweeps.reports.tables.styling import study_table
 from sweeps.reports.view import StudyView
-from sweeps.studies.report_block import METRICS
+from sweeps.store.records import Metric
 
 LEAST_TOLERANCE = 0.01
 _MOST_GAPS = 10
-_CONTROL = "Control is a method that trains nothing, on the same test rows."
-
-
-class Controls:
-    """Each control's results, also for the studies that share its protocol, seeds and data but lack it."""
-
-    def __init__(self, views: Iterable[StudyView]) -> None:
-        self._found: dict[tuple[object, ...], Measured] = {}
-        for view in views:
-            for item in view.measured():
-                if item.cell.column in view.block.controls and not item.problem:
-                    self._found.setdefault(self._scene(view, item), item)
-                    self._found.setdefault((view.record.name, item.row), item)
-
-    @staticmethod
-    def _scene(view: StudyView, item: Measured) -> tuple[object, ...]:
-        record = view.record
-        split = view.stored.get(item.keys[0], "split_key") if item.keys else None
-        return record.protocol, record.select, *record.seeds, item.row, split
-
-    def beside(self, view: StudyView, item: Measured, metric: str) -> Value:
-        control = self._found.get((view.record.name, item.row)) or self._found.get(self._scene(view, item))
-        return control.value(metric) if control else Value(math.nan)
+_MOST_NAMED_GAPS = 3
+_CONTROL = "Control is the study's first control, on the same test rows."
 
 
 @dataclass(frozen=True)
 class Gap:
     view: StudyView
     item: Measured
-    metric: str
+    metric: Metric
     printed: Printed
     ours: Value
     control: Value
@@ -54,23 +34,18 @@ class Gap:
 
     @property
     def within(self) -> bool:
-        tolerance = (
-            LEAST_TOLERANCE if math.isnan(self.ours.spread) else max(self.ours.spread, LEAST_TOLERANCE)
-        )
-        return round(abs(self.difference.number), 9) <= tolerance
-
-    @property
-    def where(self) -> str:
-        return f"{self.view.label(self.item.cell.column)} on {self.view.label(self.item.row)}"
+        spread = 0.0 if math.isnan(self.ours.spread) else self.ours.spread
+        return round(abs(self.difference.number), 9) <= max(spread, LEAST_TOLERANCE)
 
 
 def gaps_of(view: StudyView, controls: Controls) -> list[Gap]:
-    return [
-        Gap(view, item, metric, printed, item.value(metric), controls.beside(view, item, metric))
-        for item in view.measured()
-        for metric in METRICS
-        if (printed := printed_for(view.block, metric, item.cell))
-    ]
+    gaps = []
+    for item in view.measured():
+        for metric in view.known_metrics.values():
+            if printed := printed_for(view.block, metric.name, item.cell):
+                control = controls.beside(view, item, metric)
+                gaps.append(Gap(view, item, metric, printed, item.value(metric), control))
+    return gaps
 
 
 def distinct_complete(gaps: Iterable[Gap]) -> list[Gap]:
@@ -82,78 +57,91 @@ def distinct_complete(gaps: Iterable[Gap]) -> list[Gap]:
 def agreement(gaps: Sequence[Gap]) -> str:
     complete = [gap for gap in gaps if not gap.ours.problem]
     close = [gap for gap in complete if gap.within]
-    text = (
-        f"{len(close):,} of {counted(len(complete), 'complete cell')} lie within one standard deviation over "
-        f"our seeds of the published value, or {LEAST_TOLERANCE} if that is more."
-    )
-    if stalled := sum(bool(gap.ours.warning) for gap in close):
-        text += f" In {stalled:,} of those a fit did not learn (‡), so they show no working method."
+    if any(gap.view.has_spreads for gap in complete):
+        tolerance = "one standard deviation over our seeds of the published value"
+        tolerance += f", or {LEAST_TOLERANCE} if that is more"
+    else:
+        tolerance = f"{LEAST_TOLERANCE} of the published value"
+    text = f"{len(close):,} of {counted(len(complete), 'complete cell')} lie within {tolerance}."
+    stalled = sum(bool(gap.ours.warning) for gap in close)
+    if stalled:
+        text += f" In {stalled:,} of those a fit did not learn, so they show no working method."
     return text
 
 
-def worst_few(gaps: Sequence[Gap], most: int = 3) -> str:
-    worst = [gap for gap in distinct_complete(gaps) if not gap.within][:most]
-    several = len({gap.view for gap in gaps}) > 1
-    listed = "; ".join(
-        f"{gap.where}{f' ({gap.view.record.name})' * several}, "
-        f"{METRICS[gap.metric]} {gap.difference.number:+.3f}"
+def _worst_few(gaps: Sequence[Gap]) -> str:
+    worst = [gap for gap in distinct_complete(gaps) if not gap.within][:_MOST_NAMED_GAPS]
+    if not worst:
+        return ""
+    listed = [
+        f"{gap.view.label(gap.item.cell.column)} on {gap.view.label(gap.item.row)}, "
+        f"{gap.metric.label} {gap.difference.number:+.3f}"
         for gap in worst
-    )
-    return f" Largest gaps: {listed}." * bool(worst)
+    ]
+    return f"Largest gaps: {'; '.join(listed)}."
+
+
+def _yes_or_no(answer: bool) -> str:
+    return "yes" if answer else "no"
+
+
+def _learned(gap: Gap) -> str:
+    known = {gap.view.stored.learned(key) for key in gap.item.keys} - {None}
+    return _yes_or_no(all(known)) if known else NO_VALUE
 
 
 def reproduction_table(view: StudyView, gaps: list[Gap]) -> Table:
-    def learned(gap: Gap) -> str:
-        known = {view.stored.learned(key) for key in gap.item.keys} - {None}
-        return NO_VALUE if not known else "yes" if all(known) else "no"
-
     rows: list[Row] = [
         [
             NO_VALUE if gap.printed.table is None else Value.count(gap.printed.table),
             gap.item.row,
             gap.item.cell.column,
-            METRICS[gap.metric],
+            gap.metric.label,
             Value(gap.printed.value),
             gap.ours,
             gap.difference,
-            NO_VALUE if gap.ours.problem else "yes" if gap.within else "no",
+            NO_VALUE if gap.ours.problem else _yes_or_no(gap.within),
             gap.printed.doubt,
-            learned(gap),
+            _learned(gap),
             gap.control,
         ]
         for gap in gaps
     ]
     header = ["Table", "Dataset", "Column", "Metric", "Published", "Ours", "Difference", "Within spread"]
     header += ["Doubtful", "Learned", "Control"]
-    empty = [name for name in ("Table", "Learned", "Control") if _is_empty(rows, header.index(name))]
-    caption = (
-        f"{agreement(gaps)}{worst_few(gaps)} {f'{_CONTROL} ' * ('Control' not in empty)}{view.text.caption}"
-    )
+    empty = [
+        name
+        for name in ("Table", "Learned", "Control")
+        if all(main_text(row[header.index(name)]) == NO_VALUE for row in rows)
+    ]
+    legend = []
+    if "Control" not in empty:
+        legend.append(_CONTROL)
     if view.record.protocol != "released" and isinstance(view.block.published, str):
-        caption += " The published cells come from the released protocol, so differences are to be expected."
+        legend.append(
+            "The published cells come from the released protocol, so differences are to be expected."
+        )
     return study_table(
         view,
         "reproduction",
         "published beside measured",
         header,
         rows,
-        caption=caption,
-        notes=view.text.notes,
+        caption=sentences(agreement(gaps), _worst_few(gaps)),
+        legend=sentences(*legend),
         csv_only=positions(header, *empty),
     )
 
 
-def _is_empty(rows: list[Row], column: int) -> bool:
-    return all((cell if isinstance(cell := row[column], str) else cell.main) == NO_VALUE for row in rows)
-
-
 def largest_gaps_table(gaps: Iterable[Gap]) -> Table:
-    largest = distinct_complete(gaps)[:_MOST_GAPS]
+    complete = distinct_complete(gaps)
+    largest = complete[:_MOST_GAPS]
     rows: list[Row] = [
         [
             gap.view.record.name,
-            *map(gap.view.label, (gap.item.row, gap.item.cell.column)),
-            METRICS[gap.metric],
+            gap.view.label(gap.item.row),
+            gap.view.label(gap.item.cell.column),
+            gap.metric.label,
             Value(gap.printed.value),
             gap.ours,
             gap.difference,
@@ -162,21 +150,14 @@ def largest_gaps_table(gaps: Iterable[Gap]) -> Table:
         ]
         for gap in largest
     ]
-    header = [
-        "Study",
-        "Dataset",
-        "Column",
-        "Metric",
-        "Published",
-        "Ours",
-        "Difference",
-        "Control",
-        "Doubtful",
-    ]
+    header = ["Study", "Dataset", "Column", "Metric", "Published", "Ours", "Difference"]
+    header += ["Control", "Doubtful"]
     caption = (
-        "The complete cells that are furthest from the published ones. Each study's own table has all its "
+        f"{agreement(complete)} These are the furthest, of any method. Each study's own table has all its "
         f"cells and says how they were made. {_CONTROL}"
     )
-    notes = ["‡ marks a chosen fit that did not learn."] * any(gap.ours.warning for gap in largest)
+    notes = []
+    if any(gap.ours.warning for gap in largest):
+        notes.append("‡ marks a chosen fit that did not learn.")
     basis = "; ".join(dict.fromkeys(gap.view.text.basis for gap in largest))
     return Table(LARGEST_GAPS, "Largest gaps", caption, header, rows, notes, basis=basis)

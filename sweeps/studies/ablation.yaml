@@ -10,7 +10,7 @@ methods:
   E: {method: mcm, start: tuned}
 report:
   published: ablation
-  claim: {text: Each ablated part helps, column: E, datasets: [paper], rivals: 4}
+  claim: {text: Each ablated part helps, column: E, against: [A, B, C, D], datasets: [paper]}
   tables:
     auc_pr: {number: 7, title: AUC-PR of the ablations}
     auc_roc: {number: 6, title: AUC-ROC of the ablations}

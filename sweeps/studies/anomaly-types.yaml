@@ -16,5 +16,10 @@ methods:
   mcm: {start: tuned}
 report:
   published: anomaly-types
+  claim:
+    text: MCM is best over the four types of synthetic anomaly
+    column: mcm
+    against: [iforest, lof, ocsvm, ecod, deepsvdd, dagmm, goad, neutralad, icl]
+    datasets: [shuttle]
   tables:
     metrics-down: {number: 4, title: Types of synthetic anomaly, heading: Type}

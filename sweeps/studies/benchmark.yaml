@@ -14,10 +14,21 @@ methods:
   icl:
   mcm: {start: tuned}
   norm: {search: {scaling: [none, standard]}}
+  autoencoder: {search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}}
 report:
-  controls: [norm]
+  controls: [norm, autoencoder]
+  about:
+    norm: a row's length with no training
+    autoencoder: MCM's own network with no masks
+  headline: {column: mcm, name: MCM}
   published: benchmark
-  claim: {text: MCM has the best average, column: mcm, datasets: [paper], rivals: 9}
+  claims:
+    - text: MCM has the best average
+      column: mcm
+      against: [iforest, lof, ocsvm, ecod, deepsvdd, dagmm, goad, neutralad, icl]
+      datasets: [paper]
+    - {text: MCM beats a control that trains nothing, column: mcm, against: [norm], datasets: [paper]}
+    - {text: MCM beats its own network without masks, column: mcm, against: [autoencoder], datasets: [paper]}
   tables:
     auc_pr: {number: 1, title: AUC-PR of MCM and the baselines}
     auc_roc: {number: 5, title: AUC-ROC of MCM and the baselines}

@@ -2,7 +2,8 @@ description: Anomalies among the training rows (Figures 4, 8)
 datasets: [cardiotocography, breastw, cardio, wbc]
 seeds: [42, 0, 1]
 protocol: released
-train_contamination: [0, 0.01, 0.03, 0.05]
+# The figures have no 2%. An author names it as the share behind Table 1 (JXYin24/MCM, issue 3).
+train_contamination: [0, 0.01, 0.02, 0.03, 0.05]
 methods:
   goad:
   neutralad:

@@ -1,4 +1,4 @@
-description: MCM at the published settings, beside the classical baselines and the control
+description: MCM at the published settings, beside the classical baselines and two controls
 datasets: [paper]
 seeds: [42, 0, 1]
 protocol: released
@@ -9,11 +9,20 @@ methods:
   ecod:
   mcm: {start: published}
   norm: {search: {scaling: [none, standard]}}
+  autoencoder: {search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}}
 report:
-  controls: [norm]
+  controls: [norm, autoencoder]
+  about:
+    norm: a row's length with no training
+    autoencoder: MCM's own network with no masks
+  headline: {column: mcm, name: MCM}
   published: benchmark
-  claim:
-    text: At the published settings, MCM beats the classical baselines
-    column: mcm
-    datasets: [paper]
-    rivals: 4
+  claims:
+    - text: At the published settings, MCM beats the classical baselines
+      column: mcm
+      against: [iforest, lof, ocsvm, ecod]
+      datasets: [paper]
+    - {text: MCM beats a control that trains nothing, column: mcm, against: [norm], datasets: [paper]}
+    - {text: MCM beats its own network without masks, column: mcm, against: [autoencoder], datasets: [paper]}
+  tables:
+    masks: {title: What MCM's masks do at the published settings}

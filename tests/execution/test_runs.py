@@ -79,10 +79,10 @@ def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     status, out, _ = mcm(f"run paper -d wine --seeds 0 --executor inline {TINY_FLAGS} --set epochs=2 {cuts}")
     assert status == 0, out
     fits = sweeps.load("results")
-    assert fits["method"].nunique() == 11
+    assert fits["method"].nunique() == 12
     for column, variants in (("masking", MASKINGS), ("diversity", DIVERSITIES), ("structure", STRUCTURES)):
         assert set(fits[column].dropna()) == set(variants)
-    assert fits["anomaly_type"].nunique() == fits["train_contamination"].nunique() == 4
+    assert (fits["anomaly_type"].nunique(), fits["train_contamination"].nunique()) == (4, 5)
     skipped = fits[fits["status"] != "ok"]
     assert "random-10000" in set(skipped["dataset"])
     assert skipped["error"].str.contains("more than half").all()
@@ -91,7 +91,7 @@ def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     assert made >= {
         f"figure-{n:0>2}.{s}" for n in (2, 3, 4, 5, 6, "07a", "07b", "07c", 8, 9, 10) for s in ("png", "pdf")
     }
-    assert len(report_table("claims")) == 5
+    assert len(report_table("verdicts")) == 8
 
 
 def test_scores_along_the_way_equal_a_shorter_run():

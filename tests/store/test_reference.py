@@ -59,7 +59,7 @@ def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(m
     copy_reference(Store("results"))
     write("d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
     fits = run_inline("benchmark", datasets="wine", seeds=42, methods=["all", "d.py:D"])
-    assert fits["method"].nunique() == 12
+    assert fits["method"].nunique() == 13
     assert fits.loc[~fits["shipped"], "method"].tolist() == ["d.py:D"]
 
 

@@ -29,7 +29,7 @@ from mcm.tables.parsing import (
     parse_table,
     wanted_cell,
 )
-from mcm.tables.percentages import is_mostly_percentages
+from mcm.tables.percentages import are_percentages
 from mcm.tables.reading import read_chunks, read_table
 from mcm.tables.text import is_text
 from mcm.writing import csv_text
@@ -241,7 +241,7 @@ def _sentences(
     for name, kind in encoder.kinds.items():
         if name in parsed.mixtures:
             wanted[name] = f"{parsed.mixtures[name].commoner_form} like most of its column"
-        if kind == "number" and is_mostly_percentages(cells[name]):
+        if kind == "number" and are_percentages(cells[name], parsed.values[name]):
             units[name] = "%"
     unreadable_as = np.where(parsed.is_unreadable[list(wanted)], list(wanted.values()), "")
     return reasons.in_words(unreadable_as, units, encoder.gaps(parsed.values))

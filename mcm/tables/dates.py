@@ -29,6 +29,7 @@ _DATE = rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?"
 _TIME = r"(?i)([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?( ?[ap]m)?"
 _DAY_AND_TIME = r"^(.*?),?[ T](\d\d?:\d\d.*)$"
 _YEAR_LAST = r"^(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)\b,?(.*)"
+_FORMAT_OF_A_TIME = re.compile(r"[^%]*(%[HIMSfpzZ][^%]*)+")
 _LONGER_THAN_A_DAY = r"(2[4-9]|[3-9]\d|\d{3,}):[0-5]\d|\d+ days?\b"
 # Applied in order, these turn the ways to write a twelve-hour time into one: 9:30 am.
 _TWELVE_HOUR_FORMS = {
@@ -126,14 +127,16 @@ def _with_format(text: pd.Series, date_format: str, format_wins: bool) -> pd.Ser
     if not format_wins:
         return _iso_or_time_of_day(text).fillna(_parse(text, _for_plain_text(date_format)))
     dates = _as_stated(text, date_format)
-    if not re.search("%[dmYyjbBcx]", date_format):
+    if _FORMAT_OF_A_TIME.fullmatch(date_format):
         dates += EPOCH - _STRPTIME_EPOCH
     rest = text.where(dates.isna())
     if rest.isna().all():
         return dates
-    # Under %Y/%d/%m, 2024/01/13 is a mistake, though it would pass for ISO 8601.
-    swapped_format = date_format.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
-    rest = rest.where(_as_stated(rest, swapped_format).isna())
+    if re.search("%Y.*%d.*%m", date_format):
+        # Then 2024/01/13 is a mistake. Only with dashes, where the format has none, is it surely ISO 8601.
+        if "-" not in date_format:
+            dates = dates.fillna(_parse(rest.where(rest.str.match(r"\d{4}-")), "ISO8601"))
+        return dates.fillna(_times_of_day(rest))
     return dates.fillna(_iso_or_time_of_day(rest))
 
 

@@ -82,9 +82,9 @@ def _warn_of_mixed_units(text: pd.Series) -> None:
         return
     units = counts.index
     differ_only_in_case = units.str.lower().duplicated().any()
-    is_known = [known_symbol(unit) is not None for unit in units]
-    # A single letter is more often part of a code: 1A, 2B.
-    if (units.str.len() > 1).any() and (differ_only_in_case or any(is_known)):
+    has_familiar_unit = any(known_symbol(unit) or unit in ("°C", "°F", "k", "M") for unit in units)
+    may_be_codes = text.str.fullmatch(r"\d+[A-Za-z]").all()  # 1A, 2B
+    if (differ_only_in_case or has_familiar_unit) and not may_be_codes:
         warnings.warn(
             f"Column {text.name!r} mixes units that do not convert into each other ({', '.join(units[:4])}), "
             "so its cells are taken as text. Write them in one unit, or name the column in --categorical.",

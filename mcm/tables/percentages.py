@@ -19,7 +19,7 @@ class Mixture:
 
 def percent_mixture(cells: pd.Series, numbers: pd.Series) -> Mixture | None:
     """The mixture in a column, if it has one. `numbers` are its values, with 5% as 0.05."""
-    if not has_percent_signs(cells):
+    if not _has_percent_signs(cells):
         return None
     text = as_text(cells)
     has_size = numbers.abs() > 0  # Zero is the same in either form.
@@ -39,12 +39,13 @@ def percent_mixture(cells: pd.Series, numbers: pd.Series) -> Mixture | None:
     return Mixture(description, has_sign, "a plain number", forms_agree)
 
 
-def has_percent_signs(cells: pd.Series) -> bool:
+def _has_percent_signs(cells: pd.Series) -> bool:
     return is_text(cells) and bool(cells.astype("str").str.contains("[%％]").any())
 
 
-def is_mostly_percentages(cells: pd.Series) -> bool:
-    return has_percent_signs(cells) and bool(is_percentage(as_text(cells).dropna()).mean() >= 0.5)
+def are_percentages(cells: pd.Series, numbers: pd.Series) -> bool:
+    """Whether each of a column's numbers but zero was written with a percent sign."""
+    return _has_percent_signs(cells) and bool(is_percentage(as_text(cells))[numbers.abs() > 0].all())
 
 
 def _example(text: pd.Series) -> str:

@@ -59,7 +59,7 @@ def test_units_that_may_differ_are_never_taken_for_one(usual, other):
         values_of([f"1 {usual}"] * 20 + [f"3 {other}"])
 
 
-@pytest.mark.parametrize("units", [("kg", "km"), ("MB", "Mb")])
+@pytest.mark.parametrize("units", [("kg", "km"), ("MB", "Mb"), ("m", "M"), ("°C", "°F")])
 def test_an_even_mixture_of_units_is_named(units):
     cells = [f"5 {unit}" for unit in units]
     with pytest.warns(UserWarning, match="mixes units that do not convert"):
@@ -112,6 +112,7 @@ def test_a_stated_format_always_wins(days):
 def test_a_stated_format_holds_for_numbers_and_for_times():
     assert values_of([1022024, 13022024], date_format="%d%m%Y") == times("2024-02-01", "2024-02-13")
     assert values_of([3750, 20240101], date_format="%Y%m%d") == [3750, 20240101]
+    assert values_of(["2024-01-02"], date_format="ISO8601") == times("2024-01-02")
     assert values_of(["08h30"], date_format="%Hh%M") == times("1970-01-01 08:30")
 
 
@@ -126,6 +127,8 @@ def test_iso_dates_may_stand_beside_a_stated_format():
         (["13/01/2024", "14/01/2024", "01/13/2024"], None),
         (["2024/01/02", "2024/13/01", "2024/01/13"], "%Y/%d/%m"),
         (["2024-01-02", "2024-01-13 10:00"], "%Y-%d-%m"),
+        (["2024-01-02", "2024/01/02"], "%Y-%d-%m"),
+        (["2024-01-02 10:00", "2024-01-02"], "%Y-%d-%m %H:%M"),
     ],
 )
 def test_a_date_in_another_order_is_refused(cells, date_format):

@@ -73,6 +73,7 @@ def test_too_few_rows_are_refused(refused):
     assert "at least 10 rows" in refused("check", write("t.csv", "a,b\n1,2\n3,5\n"))
 
 
+@pytest.mark.slow
 def test_no_command_touches_a_file_but_its_output(mcm, refused):
     orders(30).to_csv("t.csv", index=False)
     for name in ("t.mcm", "m.mcm.tmp", ".m.mcm", "out.csv.tmp", "t.csv.bak", "table.csv", "scores.csv"):
@@ -92,6 +93,7 @@ def test_no_command_touches_a_file_but_its_output(mcm, refused):
     assert set(Path().iterdir()) - set(before) == {Path("m.mcm"), Path("out.csv")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "wrong_unit", "wrong_sign", "sentinel"),
     [

@@ -185,6 +185,7 @@ def test_what_is_done_with_each_kind_of_column():
     assert np.isfinite(model.decision_function(table.assign(weight=np.nan, region=None, day=pd.NaT))).all()
 
 
+@pytest.mark.slow
 def test_chunks_change_nothing_and_rows_are_numbered_without_an_id(mcm, monkeypatch):
     mcm(FIT, write("t.csv", SEMICOLONS))
     whole = scores_of(mcm, "t.csv", "--explain 1")

@@ -102,6 +102,7 @@ def test_a_file_is_not_read_in_two_ways(mcm, refused, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_score_moves_the_threshold_without_a_refit(mcm):
     orders(300).to_csv("t.csv", index=False)
     orders(500, seed=1).to_csv("new.csv", index=False)

@@ -8,7 +8,7 @@ from statistics import fmean
 from sweeps.reports.differences import Verdict
 from sweeps.reports.metrics import sign_of
 from sweeps.reports.pair_tests import PairTests
-from sweeps.reports.table import counted
+from sweeps.reports.table import counted, in_a_row
 from sweeps.reports.tables.claims import lead_in_words
 from sweeps.reports.tables.reproduction import Gap, distinct_complete
 from sweeps.reports.verdicts import Judged
@@ -92,31 +92,38 @@ def _is_reversed(judged: Judged) -> bool:
     )
 
 
+def _with_verb(count: int, singular: str, plural: str) -> str:
+    return f"1 {singular}" if count == 1 else f"{count} {plural}"
+
+
+def _unsettled(claims: Sequence[Judged]) -> str:
+    """A verdict of `not settled` hides which way the numbers lean, so that is said too."""
+    remarks = []
+    if ahead := sum(judged.here.place == 1 for judged in claims):
+        remarks.append(f"{_with_verb(ahead, 'is', 'are')} ahead by the mean alone")
+    for judged in filter(_is_reversed, claims):
+        place = f"place {judged.here.place} of {judged.here.merits.shape[1]}"
+        remarks.append(f"“{judged.claim.text}” comes out in {place}")
+    text = f"{_with_verb(len(claims), 'is', 'are')} not settled"
+    return f"{text} ({'; '.join(remarks)})" if remarks else text
+
+
 def claims_sentence(claims: Sequence[Judged]) -> str:
     wording = {
-        Verdict.SUPPORTED: "supported",
-        Verdict.CONTRADICTED: "contradicted",
-        Verdict.NO_REAL_DIFFERENCE: "no real difference",
+        Verdict.SUPPORTED: ("is supported", "are supported"),
+        Verdict.CONTRADICTED: ("is contradicted", "are contradicted"),
+        Verdict.NO_REAL_DIFFERENCE: ("shows no real difference", "show no real difference"),
     }
     parts = []
-    for verdict, words in wording.items():
+    for verdict, (singular, plural) in wording.items():
         texts = [f"“{judged.claim.text}”" for judged in claims if judged.verdict == verdict]
         if texts:
-            parts.append(f"{len(texts)} {words} ({', '.join(texts)})")
+            parts.append(f"{_with_verb(len(texts), singular, plural)} ({'; '.join(texts)})")
         elif verdict == Verdict.SUPPORTED:
-            parts.append("none supported")
-    unsettled = [judged for judged in claims if judged.verdict == Verdict.NOT_SETTLED]
-    if unsettled:
-        parts.append(f"{len(unsettled)} not settled")
-    reversals = [
-        f"“{judged.claim.text}”, which comes out in place {judged.here.place} of "
-        f"{judged.here.merits.shape[1]} here"
-        for judged in unsettled
-        if _is_reversed(judged)
-    ]
-    if reversals:
-        parts[-1] += f" (among them {' and '.join(reversals)})"
-    return f"{counted(len(claims), 'claim')} tested: {'; '.join(parts)}."
+            parts.append("none is supported")
+    if unsettled := [judged for judged in claims if judged.verdict == Verdict.NOT_SETTLED]:
+        parts.append(_unsettled(unsettled))
+    return f"Of {counted(len(claims), 'claim')}, {in_a_row(parts)}."
 
 
 def gaps_sentence(subject: Subject) -> str:
@@ -125,9 +132,9 @@ def gaps_sentence(subject: Subject) -> str:
     largest = [f"{view.label(gap.item.row)} ({gap.difference.number:+z.3f})" for gap in gaps[:_NAMED_GAPS]]
     text = (
         f"{subject.name} is within {_CLOSE} of its published value on {counted(close, 'dataset')}, and "
-        f"furthest from it on {', '.join(largest)}"
+        f"furthest from it on {in_a_row(largest)}"
     )
     stalled = sorted(view.label(gap.item.row) for gap in gaps if gap.ours.warning)
     if stalled:
-        text += f"; on {', '.join(stalled)} a fit did not learn"
+        text += f"; on {in_a_row(stalled)} a fit did not learn"
     return f"{text}."

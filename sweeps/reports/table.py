@@ -1,7 +1,7 @@
 """A table, before it is given a file format."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -151,6 +151,12 @@ def some(names: Iterable[str], most: int = 10, separator: str = ", ") -> str:
     if len(distinct) > most:
         return f"{listed} and {len(distinct) - most:,} more"
     return listed
+
+
+def in_a_row(parts: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    *first, last = parts
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

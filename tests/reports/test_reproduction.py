@@ -39,7 +39,7 @@ def test_published_cells_gaps_and_the_control(store):
     assert largest.iloc[0] == pytest.approx(0.6 - 0.1253)
     assert largest.abs().is_monotonic_decreasing
     assert largest.min() < 0
-    assert "furthest from it on wine (-0.183), pima (+0.011)." in store.text("index.html")  # MCM's own
+    assert "furthest from it on wine (-0.183) and pima (+0.011)." in store.text("index.html")  # MCM's own
 
 
 @pytest.mark.figures
@@ -95,8 +95,8 @@ def test_the_page_opens_with_five_sentences_from_the_most_evidence(store):
     assert "no training, reaches 0.500: MCM's lead is +0.210 (95% interval +0.202 to +0.218" in norm
     assert "no masks, reaches 0.800, against 0.610 on 6 datasets (benchmark, seed 0)" in autoencoder
     assert "so it is significantly behind" in autoencoder
-    assert claims.startswith("4 claims tested: 2 supported (“At the published settings")
-    assert "1 contradicted (“MCM beats its own network without masks”); 1 not settled." in claims
+    assert claims.startswith("Of 4 claims, 2 are supported (“At the published settings")
+    assert "1 is contradicted (“MCM beats its own network without masks”) and 1 is not settled" in claims
     assert "furthest from it on glass (+0.529), census (+0.478)" in gaps
 
 

@@ -48,21 +48,21 @@ def markdown_text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def to_markdown(table: Table) -> str:
+def _markdown_cell(cell: str | Value) -> str:
+    if isinstance(cell, str):
+        return markdown_text(cell)
+    wrapper = {"best": "**{}**", "second": "<ins>{}</ins>", None: "{}"}[cell.place]
+    return wrapper.format(markdown_text(cell.main)) + cell.tail
+
+
+def markdown_grid(table: Table) -> str:
     table = table.for_readers()
-
-    def cell_text(cell: str | Value) -> str:
-        if isinstance(cell, str):
-            return markdown_text(cell)
-        wrapper = {"best": "**{}**", "second": "<ins>{}</ins>", None: "{}"}[cell.place]
-        return wrapper.format(markdown_text(cell.main)) + cell.tail
-
     rule = ["---:" if table.is_numeric(at) else ":---" for at in range(len(table.header))]
-    grid = [
-        [*map(cell_text, table.header)],
-        rule,
-        *([*map(cell_text, row)] for row in table.rows + table.footer),
-    ]
-    lines = "\n".join(f"| {' | '.join(row)} |" for row in grid)
+    header = [markdown_text(name) for name in table.header]
+    body = [[_markdown_cell(cell) for cell in row] for row in table.rows + table.footer]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+
+
+def to_markdown(table: Table) -> str:
     heading = f"**{markdown_text(table.title)}.** {markdown_text(table.full_caption)}"
-    return "\n\n".join([heading, lines, *map(markdown_text, table.notes)]) + "\n"
+    return "\n\n".join([heading, markdown_grid(table), *map(markdown_text, table.notes)]) + "\n"

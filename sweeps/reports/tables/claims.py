@@ -103,11 +103,12 @@ def reason(judged: Judged) -> str:
     rival = judged.view.label(pair.rival)
     if pair.share is not None:
         rival += f" at {percent(pair.share)}"
-    text = f"Against {rival}: {difference_in_words(pair)}."
+    record = f"{counted(pair.wins, 'win')} and {counted(pair.losses, 'loss', 'losses')}"
+    text = f"Against {rival}: {difference_in_words(pair)}, {record}."
     compared = [other for other in judged.here.differences if other.datasets]
     if len(compared) > 1 and pair.is_tested:
         passed = sum(other.verdict == Verdict.SUPPORTED for other in compared)
-        text = f"{passed} of {len(compared)} comparisons pass. {text}"
+        text = f"Comparisons passed: {passed} of {len(compared)}. {text}"
     return f"{text} {_what_is_missing(judged)}".strip()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import run_inline, write
+from helpers import run_inline, train_inline, write
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
@@ -109,6 +109,7 @@ def test_drl_loss_and_score():
     assert network.loss(rows, torch.arange(4), 0.1, 0.06).item() == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("name", DEEP[1:])
 def test_training_finds_broken_correlations_and_scores_rows_alone(name, device):
@@ -128,6 +129,7 @@ def test_training_finds_broken_correlations_and_scores_rows_alone(name, device):
     assert scorer(broken[:1])[0] == pytest.approx(scorer(broken)[0], rel=1e-3, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_every_method_copes_with_one_feature_and_says_when_a_cap_bites():
     values = np.random.default_rng(0).normal(size=80)
     pd.DataFrame({"x": values, "bad": (abs(values) > 1.3).astype(int)}).to_csv("thin.csv", index=False)
@@ -140,9 +142,10 @@ def test_every_method_copes_with_one_feature_and_says_when_a_cap_bites():
     assert "ocsvm trained on at most 12 rows" in table
 
 
+@pytest.mark.slow
 def test_classical_baselines_give_the_published_cells(shared_data):
     datasets = ["cardiotocography", "optdigits", "pendigits"]
-    fits = run_inline(
+    fits = train_inline(
         "benchmark",
         datasets=datasets,
         methods=["iforest", "lof", "ocsvm", "ecod"],

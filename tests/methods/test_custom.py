@@ -1,14 +1,17 @@
 """Users' own methods."""
 
 import json
+import random
 import re
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY, orders, run_inline, write
+from helpers import TINY, orders, train_inline, write
 from sklearn.metrics import average_precision_score
 
 import sweeps
@@ -16,6 +19,7 @@ from mcm import MCM, InputError
 from sweeps.methods.registry import find_method
 from sweeps.planning.designing import design_studies
 from sweeps.planning.planner import Hardware, Planner
+from sweeps.store.store import Store
 from sweeps.studies.request import Request
 
 FIRST_COLUMN = "class D:\n    def fit(self, X): pass\n    def decision_function(self, X): return X[:, 0]\n"
@@ -28,7 +32,7 @@ def tree(files):
 
 
 def fits_of(*methods, **options):
-    return run_inline("benchmark", **{"datasets": "wbc", "seeds": 0, "methods": methods, **options})
+    return train_inline("benchmark", **{"datasets": "wbc", "seeds": 0, "methods": methods, **options})
 
 
 def scores_of(reference, rows, **params):
@@ -96,6 +100,8 @@ def test_a_local_package_named_by_its_import_path_counts_with_its_helpers(monkey
     before = find_method("labcode.m.D").version
     write("lib/labcode/h.py", "A = 2")
     assert find_method("labcode.m.D").version != before
+    write("lib/labcode/h.py", "A = 1")
+    assert find_method("labcode.m.D").version == before
 
 
 def test_a_large_offset_costs_neither_rows_nor_scores_their_digits():
@@ -109,13 +115,65 @@ def test_a_large_offset_costs_neither_rows_nor_scores_their_digits():
     assert fits["auc_pr"].tolist() == pytest.approx([expected] * 2)
 
 
+SPY = """
+import random
+import numpy as np
+class D:
+    def __init__(self, seed, n_features, random_state=None):
+        self.given = seed, random_state, n_features
+    def fit(self, X):
+        self.rows, self.draws = X, (random.random(), np.random.rand())
+    def decision_function(self, X):
+        return X[:, 0]
+"""
+
+
 @pytest.mark.parametrize(
-    ("head", "dtype"),
-    [("", np.float64), ("import torch\n", np.float32), ("import torch\n#", np.float64)],
+    ("addition", "dtype"),
+    [
+        ("", np.float64),
+        ("import torch", np.float32),
+        ("import torch; D.input_dtype = 'float64'", np.float64),
+        ("D.input_dtype = 'float32'", np.float32),
+    ],
 )
-def test_rows_are_float64_unless_the_method_asks_otherwise(head, dtype):
-    write("d.py", head.rstrip("#") + FIRST_COLUMN + "    input_dtype = 'float64'\n" * head.endswith("#"))
-    assert find_method("d.py:D").dtype is dtype
+def test_a_detector_gets_scaled_rows_of_its_type_and_the_seed(addition, dtype):
+    fits_of(write("d.py", SPY + addition) + ":D", seeds=7)
+    spy = sweeps.refit("results", "benchmark").model
+    assert spy.rows.dtype == dtype
+    np.testing.assert_allclose(spy.rows.mean(axis=0), 0, atol=1e-5)
+    np.testing.assert_allclose(spy.rows.std(axis=0), 1, rtol=1e-2)
+    assert spy.given == (7, 7, 30)
+    assert spy.draws == (random.Random(7).random(), np.random.RandomState(7).rand())
+
+
+EDITING = """
+class D:
+    def __init__(self, n_features, layers=[8, 4], seen={"fits": []}):
+        layers.insert(0, n_features)
+        seen["fits"].append(1)
+        self.mark = 100 * sum(layers) + len(seen["fits"])
+    def fit(self, X): X[:] = 0
+    def decision_function(self, X):
+        scores = self.mark + X[:, 0]
+        X[:] = 0
+        return scores
+"""
+
+
+@pytest.mark.parametrize("given", [{}, {"layers": [8, 4], "seen": {"fits": []}}])
+def test_nothing_that_a_detector_does_to_its_arguments_or_rows_reaches_another_fit_or_its_record(given):
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    np.savez("t.npz", X=rows, y=np.arange(40) >= 36)
+    write("d.py", EDITING)
+    entry = {"params": given | {"scaling": "none"}}
+    study = {"datasets": "t.npz", "protocol": "released", "seeds": [0, 1, 2], "methods": {"d.py:D": entry}}
+    fits = train_inline(write("s.yaml", json.dumps(study)))
+    assert len(fits) == 3
+    for key, params in zip(fits["key"], fits["params"], strict=True):
+        stored = sweeps.load_scores("results", key).query("role == 'test'")
+        np.testing.assert_allclose(stored["score"], 1_401 + rows[stored["row"], 0], rtol=1e-6)
+        assert {name: json.loads(params)[name] for name in given} == given
 
 
 SIGNS = """
@@ -152,8 +210,9 @@ def test_a_study_can_state_the_sign_and_test_labels_never_do():
     write("s.py", SIGNS)
     study = "datasets: wbc\nseeds: 0\nmethods:\n  s.py:Wrapper:\n"
     study += "  said: {method: 's.py:Wrapper', higher_is: normal}"
-    low, high = sorted(run_inline(write("s.yaml", study))["auc_roc"])
-    assert (low < 0.1, low + high) == (True, pytest.approx(1))
+    low, high = sorted(train_inline(write("s.yaml", study))["auc_roc"])
+    assert low < 0.1
+    assert high == pytest.approx(1 - low)
 
 
 def test_typed_values_mean_what_they_say():
@@ -182,7 +241,7 @@ def test_one_and_one_point_zero_are_two_settings_of_a_library_class():
 
 def test_a_method_that_exits_is_a_failed_fit_with_its_traceback(mcm, refused):
     write("d.py", FIRST_COLUMN.replace("pass", "raise SystemExit"))
-    assert mcm("run benchmark -d wine --seeds 0 -m d.py:D -m knn --executor inline").status == 1
+    assert mcm("run benchmark -d wine --seeds 0 -m d.py:D -m knn --executor inline --no-report").status == 1
     fits = sweeps.load("results").set_index("method")
     assert fits["status"].to_dict() == {"d.py:D": "failed", "knn": "ok"}
     assert re.search(r'd.py", line 2, in fit', fits.loc["d.py:D", "traceback"])
@@ -196,20 +255,51 @@ def test_rows_that_selection_compares_are_scored_on_one_scale():
         "centred.py", far.replace("return (X**2).sum(axis=1)", "s = (X**2).sum(axis=1); return s - s.mean()")
     )
     fits = fits_of("plain.py:D", "centred.py:D", protocol="fair")
-    assert fits[["validation_auc_pr", "probe_auc"]].nunique().tolist() == [1, 1]
+    plain, centred = fits[["validation_auc_pr", "probe_auc"]].to_numpy()
+    np.testing.assert_allclose(centred, plain, equal_nan=False)
+    assert (plain < 1).all()  # A perfect ranking could survive a shift.
 
 
+CLOCKED = """
+import functools, time
+load = functools.cache(lambda: time.pass_seconds(2))
+class D:
+    def fit(self, X):
+        load()
+        time.pass_seconds(0.5)
+    def decision_function(self, X):
+        time.pass_seconds(0.125)
+        return X[:, 0]
+"""
+
+
+@pytest.fixture
+def own_clock(monkeypatch):
+    """A clock that moves only when the detector says so."""
+    passed = []
+    monkeypatch.setattr(time, "pass_seconds", passed.append, raising=False)
+    clock = SimpleNamespace(perf_counter=lambda: sum(passed))
+    for module in ("methods.base", "methods.single", "execution.worker"):
+        monkeypatch.setattr(f"sweeps.{module}.time", clock)
+
+
+@pytest.mark.usefixtures("own_clock")
 def test_a_first_calls_cost_is_not_charged_and_a_dry_run_goes_by_stored_times(mcm):
-    write(
-        "d.py",
-        "import time, functools\nload = functools.cache(lambda: time.sleep(1))\n"
-        + FIRST_COLUMN.replace("pass", "load()"),
-    )
-    line = "run benchmark -d wine -m d.py:D --executor inline --seeds"
+    write("d.py", CLOCKED)
+    line = "run benchmark -d wine -m d.py:D --executor inline --no-report --seeds"
     assert re.search(r"d.py:D +1 +unknown", mcm(f"{line} 0 --dry-run").out)
     mcm(f"{line} 0")
-    assert sweeps.load("results")["fit_seconds"].item() < 1
-    assert re.search(r"d.py:D +2 +[\d.]+ m?s", mcm(f"{line} 0,1,2 --dry-run").out)
+    assert sweeps.load("results")[["fit_seconds", "score_seconds"]].to_numpy().tolist() == [[0.5, 0.125]]
+    estimate = re.search(r"d.py:D +8 +([\d.]+) s", mcm(f"{line} 0,1,2,3,4,5,6,7,8 --dry-run --workers 1").out)
+    assert float(estimate[1]) == pytest.approx(8 * 0.625, rel=0.25)
+
+
+@pytest.mark.usefixtures("own_clock")
+def test_latency_is_of_a_whole_fit_and_of_one_call_to_score():
+    write("d.py", CLOCKED + "# Not loaded before")
+    fits = train_inline(write("s.yaml", "datasets: wine\nseeds: 0\nmeasure: latency\nmethods: ['d.py:D']"))
+    (times,) = Store("results").artifacts(fits["key"].tolist()).values()
+    assert (np.median(times["train_ms"]), np.median(times["test_ms"])) == (500, 125)
 
 
 def test_a_clamped_value_is_noted():
@@ -223,6 +313,7 @@ def chosen_test_rows(method):
     return best, sweeps.load_scores("results", best["key"]).query("role == 'test'")
 
 
+@pytest.mark.slow
 def test_refit_gives_back_the_winner_with_its_stored_scores(mcm, refused, monkeypatch):
     table = orders(90).assign(bad=[0] * 80 + [1] * 10)
     table.loc[80:, "price"] += 900
@@ -232,7 +323,7 @@ def test_refit_gives_back_the_winner_with_its_stored_scores(mcm, refused, monkey
         FIRST_COLUMN.replace("X[:, 0]", "X[:, self.at]") + "    def __init__(self, at=0): self.at = at",
     )
     methods = "methods: {mcm: {search: {lr: [1e-4, 0.1]}}, 'd.py:D': {search: {at: [0, 1]}}}"
-    run_inline(write("s.yaml", f"datasets: mine.csv\nseeds: 3\n{methods}"), label="bad", set=TINY)
+    train_inline(write("s.yaml", f"datasets: mine.csv\nseeds: 3\n{methods}"), label="bad", set=TINY)
     (best, stored), (_, own) = chosen_test_rows("mcm"), chosen_test_rows("d.py:D")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import torch
 import user_models
-from helpers import TINY, TINY_FLAGS, report_table, run_inline, write
+from helpers import TINY, TINY_FLAGS, report_table, train_inline, write
 
 import sweeps
 from mcm import MCM, InputError
@@ -32,7 +32,7 @@ def users_file(in_scratch_folder):
 
 def run(methods, head="seeds: 0", **options):
     study = write("s.yaml", f"datasets: wine\n{head}\nmethods: {methods}")
-    return run_inline(study, **{"no_report": True} | options)
+    return train_inline(study, **options)
 
 
 def stored_scores(key, out="results"):

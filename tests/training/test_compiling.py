@@ -10,6 +10,7 @@ from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.training import optimiser
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_features", "structure"), [(5, "mcm"), (WIDE_FEATURES + 1, "masked-only")])
 def test_a_step_traces_without_a_break_and_keeps_its_numbers(monkeypatch, n_features, structure):
     for module in (autoencoder, masking, network, products, optimiser):

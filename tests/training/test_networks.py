@@ -48,7 +48,10 @@ def scores(module):
     "name",
     [
         "Regularised",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("Variational", "Hiding", "Centred", "Attending")),
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("Variational", "Hiding", "Centred", "Attending")
+        ),
     ],
 )
 @settings(max_examples=6)

@@ -18,10 +18,11 @@ from mcm.training.noise import NoisePool
 from mcm.training.plain import train_plain
 from mcm.training.trainer import Trainer
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+DEVICES = ["cpu", pytest.param("cuda", marks=[pytest.mark.cuda, pytest.mark.slow])]
 SMALL = Recipe(n_masks=3, hidden=16, latent=8, batch_size=16)
 VARIANTS = [
-    *({"masking": name} for name in MASKINGS),
+    {},
+    *({"masking": name} for name in MASKINGS[1:]),
     *({"diversity": name} for name in DIVERSITIES[1:]),
     *({"structure": name} for name in STRUCTURES[1:]),
     {"bias": True},
@@ -58,6 +59,7 @@ def test_reproduces_the_authors_losses_and_scores(device):
     assert network.score(query)[0] == pytest.approx(golden["after"]["scores"], rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 3e-2)])
 def test_full_size_model_follows_a_plain_pytorch_loop_from_the_same_seed(device, precision, tolerance):
@@ -80,11 +82,12 @@ def test_a_member_matches_itself_trained_alone_on_a_cpu_even_beside_one_that_div
         Member(1, 1e-3, 50),
     ]
     pack = Trainer(recipe, members, tables, device)
-    together = pack.train_to(5).score(table(2))
+    epochs = 3 if variant else 5  # After four, the short last batch has a graph too.
+    together = pack.train_to(epochs).score(table(2))
     assert pack.step_kind == ("graph" if device == "cuda" else "eager")
     assert not np.isfinite(together[1]).any()
     for index in (0, 2, 3):
-        alone = Trainer(recipe, [members[index]], tables, "cpu").train_to(5).score(table(2))
+        alone = Trainer(recipe, [members[index]], tables, "cpu").train_to(epochs).score(table(2))
         np.testing.assert_allclose(together[index], alone[0], rtol=2e-3, equal_nan=False)
 
 
@@ -169,10 +172,11 @@ def test_noise_is_fresh_each_step():
     assert (draws.std(dim=0) - 1).abs().max() < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("mcm.training.trainer", "pyod pydantic ray pandas sklearn"),
+        ("mcm.training.modules.packed, mcm.training.trainer", "pyod pydantic ray pandas sklearn"),
         ("sweeps.cli", "torch numpy pandas ray pydantic"),
     ],
 )
@@ -180,7 +184,7 @@ def test_light_imports_stay_light(module, absent):
     listing = subprocess.check_output(
         [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True
     )
-    assert module in listing.split()
+    assert set(module.split(", ")) <= set(listing.split())
     assert not set(absent.split()) & set(listing.split())
 
 

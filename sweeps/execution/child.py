@@ -5,6 +5,7 @@ limit beforehand. Here results come fit by fit, and the clock restarts for each 
 """
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -115,7 +116,8 @@ def _serve(connection: Connection) -> None:
     with suppress(EOFError, ConnectionError), imports_announced(connection):
         while True:
             for update in run_pack_remotely(*connection.recv()):
-                connection.send(update)
+                # `send` would pass a checkpoint's tensors as shared memory, which the parent cannot open.
+                connection.send_bytes(pickle.dumps(update))
             connection.send(PACK_DONE)
 
 

@@ -83,6 +83,16 @@ def test_halving_carries_on_where_a_rung_stopped(monkeypatch):
     np.testing.assert_allclose(halved["score"], straight["score"], rtol=1e-4)
 
 
+@pytest.mark.slow
+def test_checkpoints_pass_through_the_process_that_a_timeout_trains_in():
+    halving = "sampler: halving, search: {lr: [1e-4, 1e-3, 0.01, 0.03]}"
+    entries = f"{{'mine.py:Plain': {{{halving}}}, mcm: {{{halving}, params: {json.dumps(TINY)}}}}}"
+    fits = run(entries, set={"epochs": 9}, timeout=600)
+    assert set(fits["status"]) == {"ok"}
+    run(entries, set={"epochs": 9}, out="direct")
+    np.testing.assert_equal(scores_by_key(fits, "results"), scores_by_key(fits, "direct"))
+
+
 def test_early_stopping_needs_the_protocols_held_out_rows():
     entry = "{'mine.py:Plain': {params: {lr: 1, epochs: 60, patience: 1}}}"
     assert run(entry)["loss_epochs"].item()[-1] < 30

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -267,6 +268,28 @@ def test_a_model_with_a_users_masking_saves_and_loads_but_never_names_the_code_t
 
     unpickled = pickle.loads(pickle.dumps(model))  # A pickle holds the source.
     np.testing.assert_array_equal(unpickled.decision_function(rows), expected)
+
+
+@pytest.mark.slow
+def test_the_manuals_code_and_commands_run(mcm):
+    page = (EXAMPLE.parents[1] / "docs" / "your-network.md").read_text("utf-8")
+    network, masking, saving, subclass = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert network == (EXAMPLE / "denoiser.py").read_text("utf-8")
+    assert (EXAMPLE / "sharp.py").read_text("utf-8").startswith(masking)
+    for file, code in (("denoiser.py", network), ("sharp.py", masking), ("wrap.py", subclass)):
+        write(file, code)
+    leaderboard, ablation = re.findall(r"^mcm (run (?:leaderboard|ablation).*)$", page, re.MULTILINE)
+    for line in (
+        f"{leaderboard} --seeds 0 --executor inline --set epochs=2",
+        f"{ablation} {ONE_SETTING}",
+        f"run ablation -m wrap.py:Mine {ONE_SETTING}",
+    ):
+        assert mcm(f"{line} --no-report").status == 0
+    assert set(sweeps.load("results")["method"]) == {"denoiser.py:Denoiser", "knn", "mcm", "wrap.py:Mine"}
+    rows = np.random.default_rng(0).normal(size=(10, 3))
+    names = {"rows": rows}
+    exec(saving, names)
+    np.testing.assert_allclose(names["model"].decision_function(rows), names["model"].decision_scores_)
 
 
 @pytest.mark.ray

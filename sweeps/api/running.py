@@ -11,7 +11,13 @@ import pandas as pd
 from rich.console import Console
 
 from mcm.tables.options import TableOptions
-from sweeps.reports.build import has_report, headline_tables, refuse_foreign_files, write_report
+from sweeps.reports.build import (
+    closing_lines,
+    has_report,
+    headline_tables,
+    refuse_foreign_files,
+    write_report,
+)
 from sweeps.reports.render.terminal import print_table
 from sweeps.reports.status import status_table
 from sweeps.store.reference import FOLDER, copy_reference
@@ -157,11 +163,14 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     counts, complete = status_table(summary.run.studies, contents.fits)
     for table in (*headline_tables(store, contents, summary.run), counts):
         print_table(table, console)
+    tell = partial(console.print, markup=False, highlight=False, soft_wrap=True)
     if request.no_report:
         where = f"For the report: mcm report {shlex.quote(store.location.text)}"
     else:
         where = f"Report: {store.location.describe('report/index.html')}"
-    console.print(f"Trained {summary.trained:,} fits. {where}", markup=False, highlight=False, soft_wrap=True)
+    tell(f"Trained {summary.trained:,} fits. {where}")
+    for line in closing_lines(store, contents, summary.run):
+        tell(line)
     planned = frozenset().union(*(study.keys() for study in summary.run.studies))
     return contents.fits[contents.fits["key"].isin(planned)].reset_index(drop=True), complete
 

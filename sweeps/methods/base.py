@@ -133,6 +133,7 @@ class Method(ABC):
     aliases: tuple[str, ...] = ()  # What `--set METHOD.KEY` may call it besides its name
     columns: tuple[str, ...] = ()  # Parameters that have a column of their own in the store
     stands_in_for: str | None = None  # The built-in method that it extends, whose studies it can take over
+    developed_on: frozenset[str] = frozenset()  # Datasets whose test labels shaped its defaults
     reference: str | None = None  # How to find a method that is not built in, from any folder
 
     @property

@@ -1,6 +1,7 @@
 """Applies a request's flags to its studies, and checks everything that can be checked before training."""
 
 import hashlib
+import warnings
 from dataclasses import replace
 from functools import cache
 from typing import Any, Literal
@@ -134,6 +135,8 @@ class _Designer:
             for label, entry in entries.items()
             if not entry.ensemble
         }
+        if request.datasets:
+            arms = _without_lone_transfers(arms, entries)
         sources = [source for arm in arms.values() for source in arm.sources]
         design = Design(
             name=listed.name,
@@ -186,6 +189,20 @@ class _Designer:
             tuning = replace(tuning, fixed={"max_train_rows": study.max_train_rows} | tuning.fixed)
         sources = _subset(self._sources(tuple(entry.datasets or study.datasets)), entry.most_datasets)
         return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
+
+
+def _without_lone_transfers(arms: dict[str, Arm], entries: dict[str, Entry]) -> dict[str, Arm]:
+    """When `-d` leaves one dataset, a study's other columns can still be run."""
+    members = {member for entry in entries.values() for member in entry.ensemble or ()}
+    lone = [
+        label
+        for label, arm in arms.items()
+        if arm.rule == "transfer" and len(arm.sources) < 2 and label not in members
+    ]
+    if not lone or len(lone) == len(arms):
+        return arms
+    warnings.warn(f"Left out, as `select: transfer` needs a second dataset: {', '.join(lone)}.", stacklevel=1)
+    return {label: arm for label, arm in arms.items() if label not in lone}
 
 
 def _subset(sources: list[Source], count: int | None) -> list[Source]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 from sweeps.data.contamination import reserve_for
 from sweeps.data.sources import Source
@@ -217,12 +217,23 @@ def _blank_record(design: Design) -> StudyRecord:
         measure=study.measure,
         missing_datasets=list(design.missing_datasets),
         metrics=design.metrics,
-        report=definition.get("report", {}),
+        report=_with_development_sets(definition.get("report", {}), design),
         definition=definition,
         source=design.source,
         descriptions={arm.method.name: arm.method.description for arm in design.arms},
         origins=design.origins(),
     )
+
+
+def _with_development_sets(report: dict[str, Any], design: Design) -> dict[str, Any]:
+    """A leaderboard marks the datasets that flatter a method, also where its study does not name them."""
+    known = {}
+    for arm in design.arms:
+        if datasets := sorted(arm.method.developed_on.intersection(design.sources)):
+            known[arm.label] = datasets
+    if not (design.study.report.leaderboard and known):
+        return report
+    return report | {"developed_on": known | report.get("developed_on", {})}
 
 
 def _blank_cells(design: Design, arm: Arm) -> Iterator[tuple[Cell, Source, SplitSpec]]:

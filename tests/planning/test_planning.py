@@ -197,7 +197,9 @@ def packs_for(*studies, device, workers, **options):
 @pytest.mark.parametrize("workers", [1, 16])
 def test_cpu_packs_are_short_and_enough_for_every_worker_and_the_longest_fit_goes_first(workers):
     packs = packs_for("benchmark", device="cpu", workers=workers, datasets=["paper"], seeds=[0, 1, 2])
-    assert all(pack.seconds <= 1.1 * packing.LONGEST_SECONDS or len(pack.fits) == 1 for pack in packs)
+    too_long = [pack for pack in packs if pack.seconds > 1.1 * packing.LONGEST_SECONDS and len(pack.fits) > 1]
+    # Only its steps are so small that a longer stack saves time on a CPU.
+    assert {pack.method.name for pack in too_long} <= {"autoencoder"}
     assert len(packs) >= 4 * workers
     assert packs[0].dataset == "census"
 

@@ -100,6 +100,19 @@ def test_transfer_takes_the_best_setting_elsewhere_and_never_sees_the_datasets_o
     assert chosen_for_the_first() == before
 
 
+def test_one_dataset_leaves_out_only_the_columns_that_need_others():
+    study = "methods: {knn: , moved: {method: knn, search: {n_neighbors: [1, 2]}, select: transfer}}"
+    with pytest.warns(UserWarning, match="needs a second dataset: moved"):
+        (record,) = planner_for(write("s.yaml", study)).plan.studies
+    assert [cell.column for cell in record.cells] == ["knn"]
+
+
+def test_a_leaderboard_marks_the_datasets_that_a_method_was_developed_on():
+    study = write("s.yaml", "methods: [knn, neutralad]\nreport: {leaderboard: true}")
+    (record,) = planner_for(study, datasets=["wine", "cardio"]).plan.studies
+    assert record.report["developed_on"] == {"neutralad": ["wine"]}
+
+
 def test_a_cap_reaches_every_method_and_subsets_of_datasets_are_nested():
     study = """
 datasets: [paper]

@@ -73,6 +73,7 @@ class NeutralNetwork(nn.Module):
 
 class NeutralAd(DeepMethod):
     name = "neutralad"
+    developed_on = frozenset({"breastw", "glass", "pima", "wbc", "wine"})
     description = "NeuTraL AD (Qiu et al., 2021); epochs and batch size of 0 follow the number of rows"
     own_parameters = {
         # Its authors give it unscaled rows. Centred, and in residual form, it sees only a row's direction.

@@ -69,8 +69,11 @@ class OneAtATime(Method, Timing):
             with isolated(task.fit.split.seed, device, self.arithmetic()):
                 started = time.perf_counter()
                 fitted = self.fit_task(task, device)
-                outcome = fitted.outcome(task, elapsed(started, device))
+                outcome = self.outcome(fitted, task, elapsed(started, device))
             yield outcome
+
+    def outcome(self, fitted: Fitted, task: Task, seconds: float) -> Outcome:
+        return fitted.outcome(task, seconds)
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
         with isolated(task.fit.split.seed, device, self.arithmetic()):

@@ -22,6 +22,7 @@ from mcm.user_code import reference
 from sweeps.data.loading import load_dataset
 from sweeps.data.resolving import resolve_datasets
 from sweeps.methods.registry import find_method
+from sweeps.store.store import Store
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own-network"
 
@@ -209,6 +210,16 @@ def test_a_subclass_of_mcm_takes_its_place_in_every_column_of_the_ablation(mcm):
         scores[method] = np.array(list(scores_by_key(chosen, method[-3:]).values()))
     np.testing.assert_allclose(scores["wrap.py:Same"], scores["mcm.MCM"], rtol=1e-3)
     np.testing.assert_allclose(scores["wrap.py:Doubled"], 2 * scores["mcm.MCM"], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Training diverged")
+def test_a_subclass_gives_the_case_studies_and_may_diverge_in_a_search():
+    write("wrap.py", SUBCLASSES)
+    fits = run("[mcm, 'wrap.py:Same']", "seeds: 0\nmeasure: interpretability", set=TINY)
+    first, second = Store("results").artifacts(fits["key"].tolist()).values()
+    np.testing.assert_allclose(first["example_masks"], second["example_masks"], rtol=1e-3)
+    exploding = TINY | {"lr": 100, "epochs": 20, "diversity": "no-log", "temperature": 1e-3}
+    assert run("['wrap.py:Same']", set=exploding, out="wild")["status"].item() == "diverged"
 
 
 def test_a_module_needs_loss_and_score_and_may_not_take_the_trainers_arguments():

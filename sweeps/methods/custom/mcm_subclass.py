@@ -8,10 +8,12 @@ import mcm
 from mcm.errors import InputError
 from mcm.model.config import PARAMETERS
 from sweeps.fits import Setting
-from sweeps.methods.base import Shape, Task
+from sweeps.methods.base import Outcome, Shape, Task
+from sweeps.methods.capabilities import CaseStudies
 from sweeps.methods.custom.arguments import REQUIRED
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
+from sweeps.methods.mcm.interpretability import interpret
 from sweeps.methods.mcm.settings import COLUMNS, AuthorsSettings, key_marks, without_idle_values
 from sweeps.methods.single import Fitted, OneAtATime
 from sweeps.values import Params
@@ -21,7 +23,7 @@ def is_mcm_subclass(maker: object) -> bool:
     return isinstance(maker, type) and issubclass(maker, mcm.MCM)
 
 
-class McmSubclass(UserMethod, OneAtATime, AuthorsSettings):
+class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
     """It trains one fit at a time, through its own `fit`, since it may have overridden anything."""
 
     description = "Your own subclass of mcm.MCM"
@@ -82,3 +84,9 @@ class McmSubclass(UserMethod, OneAtATime, AuthorsSettings):
                 raise
             return Fitted(lambda scored: np.full(len(scored), np.nan))  # In a search, that is no failure.
         return Fitted(lambda scored: detector.decision_function(scored.copy()), model=detector)
+
+    def outcome(self, fitted: Fitted, task: Task, seconds: float) -> Outcome:
+        outcome = super().outcome(fitted, task, seconds)
+        if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
+            outcome.artifact = interpret(fitted.model.ensemble_, task.split, outcome.scores["test"])
+        return outcome

@@ -111,13 +111,18 @@ class Captions:
     @cached_property
     def basis(self) -> str:
         """The caption in a few words."""
-        choices = []
-        if self._from_published:
-            choices.append("published settings, chosen on test labels")
-        if self._choosers:
-            choices.append(f"settings chosen {' or '.join(map(_how_chosen, self._choosers))}")
+        chosen = f"settings chosen {' or '.join(map(_how_chosen, self._choosers))}"
+        published = "published settings, chosen on test labels"
+        if not self._from_published:
+            choices = chosen if self._choosers else "nothing selected"
+        elif not self._choosers:
+            choices = published
+        elif list(self._choosers) == ["test"]:
+            choices = "published and tuned settings, chosen on test labels"
+        else:
+            choices = f"{published}; {chosen}"
         protocol = f"{' or '.join(self.protocols)} protocol"
-        return "; ".join([protocol, *(choices or ["nothing selected"]), *self._overrides])
+        return "; ".join([protocol, choices, *self._overrides])
 
     @property
     def seeds(self) -> str:

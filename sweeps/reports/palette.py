@@ -3,30 +3,35 @@
 from collections.abc import Iterable
 from itertools import count
 
+from sweeps.reports.statistics import MOST_COLUMNS
 from sweeps.reports.view import StudyView
+
+# Okabe and Ito's palette without its faint yellow, then three of Paul Tol's. Markers repeat what colour says.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#882255", "#999933", "#332288"),
+)
 
 
 def names_in_legends(view: StudyView) -> list[list[str]]:
-    """The names that may stand in one legend."""
+    """The groups of names that may stand in one legend."""
     items = view.measured()
-    names = [view.columns, [item.cell.entry for item in items], [item.row for item in items]]
-    return [list(dict.fromkeys(group)) for group in names]
+    names = [view.columns, [item.cell.entry for item in items], [item.scene for item in items]]
+    groups = [list(dict.fromkeys(group)) for group in names]
+    return [group for group in groups if len(group) <= MOST_COLUMNS]
 
 
 def assign_looks(views: Iterable[StudyView]) -> dict[str, int]:
-    """The number of each name's look: the lowest that no name has with which it shares a study."""
-    groups = [group for view in views for group in names_in_legends(view)]
+    """The number of each name's look. Names in one legend never share a look, and if possible no colour."""
+    groups = sorted((group for view in views for group in names_in_legends(view)), key=len)
     looks: dict[str, int] = {}
-    for group in groups:
-        taken = _looks_near(group, groups, looks)
-        free = (look for look in count() if look not in taken)
-        for name in group:
-            if name not in looks:
-                looks[name] = next(free)
+    for name in dict.fromkeys(name for group in groups for name in group):
+        taken = set()
+        clashes = [0.0] * len(COLOURS)
+        for group in (group for group in groups if name in group):
+            for look in (looks[other] for other in group if other in looks):
+                taken.add(look)
+                clashes[look % len(COLOURS)] += len(group) ** -2  # A short legend has no excuse for one.
+        colour = clashes.index(min(clashes))
+        looks[name] = next(look for look in count(colour, len(COLOURS)) if look not in taken)
     return looks
-
-
-def _looks_near(group: list[str], groups: list[list[str]], looks: dict[str, int]) -> set[int]:
-    """Those in use in any group that one of this group's new names belongs to."""
-    new = {name for name in group if name not in looks}
-    return {looks[name] for other in groups if not new.isdisjoint(other) for name in other if name in looks}

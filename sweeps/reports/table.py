@@ -147,6 +147,8 @@ def sentences(*parts: str) -> str:
 def some(names: Iterable[str], most: int = 10, separator: str = ", ") -> str:
     """A list for a sentence, which stays short with a hundred datasets."""
     distinct = list(dict.fromkeys(names))
+    if len(distinct) == most + 1:  # Its name is no longer than "and 1 more".
+        most += 1
     listed = separator.join(distinct[:most])
     if len(distinct) > most:
         return f"{listed} and {len(distinct) - most:,} more"

@@ -100,7 +100,7 @@ def test_a_claim_is_not_supported_while_a_rival_is_missing(store):
     store.run("s", behind(x=0.1 + WOBBLE / 100), report="claim: {text: Best, column: ours, against: [x, y]}")
     store.report()
     verdict = store.table("verdicts").loc["Best"]
-    assert verdict[["Verdict", "Covers"]].tolist() == ["not settled", "8 of 8 datasets, 1 of 2 rivals"]
+    assert verdict[["Verdict", "Covers"]].tolist() == ["not settled", "8 of 8 datasets, 1 of 2 rivals, in s"]
 
 
 @given(st.integers(0, 9_999), st.integers(6, 30), st.integers(1, 6))

@@ -16,16 +16,12 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from sweeps.reports.figures.saving import house_style
 from sweeps.reports.naming import capitalised, file_stem, slug
+from sweeps.reports.palette import COLOURS
 from sweeps.reports.picture import Looks, Picture
 from sweeps.reports.table import counted
 from sweeps.reports.view import StudyView
 from sweeps.studies.report_block import FigureStyle, Marked
 
-# Okabe and Ito's palette without its faint yellow, then three of Paul Tol's. Markers repeat what colour says.
-COLOURS = (
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
-    *("#882255", "#999933", "#332288"),
-)
 GREY = "#b5b5b5"
 _MARKERS = "osD^vPX"
 _DASHES = ("-", "--", "-.", ":")

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from sweeps.reports.figures.canvas import COLOURS, Canvas, line_style, picture, style_of
+from sweeps.reports.figures.canvas import Canvas, line_style, picture, style_of
 from sweeps.reports.matrix import Measured
+from sweeps.reports.palette import COLOURS
 from sweeps.reports.picture import Picture
 from sweeps.reports.table import sentences
 from sweeps.reports.tables.masks import change_without_masks, has_check

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from sweeps.reports.figures.canvas import COLOURS, GREY, Canvas, log_ticks, picture
+from sweeps.reports.figures.canvas import GREY, Canvas, log_ticks, picture
 from sweeps.reports.importance import Importance, is_a_range, spans_magnitudes
 from sweeps.reports.matrix import Measured
 from sweeps.reports.metrics import sign_of
+from sweeps.reports.palette import COLOURS
 from sweeps.reports.picture import Picture
 from sweeps.reports.settings import Trial, is_number, trials_of
 from sweeps.reports.table import counted, sentences

@@ -22,7 +22,7 @@ from sweeps.values import distinct
 _MOST_LINES = 7
 _MOST_SERIES = 28
 _MOST_SCENES = 6
-_MOST_TICKS = 8
+_MOST_TICKS = 9
 
 
 def _series(matrix: Matrix) -> Iterator[tuple[str, list[float], np.ndarray]]:
@@ -58,7 +58,13 @@ def _set_ticks(axes: Axes, x: list[float]) -> None:
     if not any(np.isfinite(line.get_ydata()).any() for line in axes.get_lines()):
         axes.text(0.5, 0.5, "No complete result", ha="center", transform=axes.transAxes)
         axes.set_yticks([])
-    ticks = x[:: math.ceil(len(x) / _MOST_TICKS)]
+    places = axes.xaxis.get_transform().transform(x)
+    least_gap = np.ptp(places) / _MOST_TICKS
+    ticks, last_place = [], -math.inf
+    for point, place in zip(x, places, strict=True):
+        if place - last_place >= least_gap:
+            ticks.append(point)
+            last_place = place
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     axes.minorticks_off()
 

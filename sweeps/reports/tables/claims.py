@@ -134,15 +134,17 @@ def _measure_in_words(claims: Sequence[Judged]) -> str:
 
 
 def _study_notes(claims: Sequence[Judged]) -> list[str]:
-    notes: dict[str, str] = {}
+    studies: dict[str, list[str]] = {}  # By how their numbers were made
+    stalled: dict[str, None] = {}
     for judged in claims:
         view = judged.view
-        note = f"{view.title}: {view.text.basis}; {view.text.seeds}."
+        studies.setdefault(f"{view.text.basis}; {view.text.seeds}", []).append(view.title)
         if judged.stalled_cells:
-            cells = counted(judged.stalled_cells, "cell")
-            note += f" In {cells} of {view.label(judged.claim.column)}, a chosen fit did not learn."
-        notes.setdefault(view.record.name, note)
-    return list(notes.values())
+            stalled[f"{judged.stalled_cells} of {view.label(judged.claim.column)} in {view.title}"] = None
+    notes = [f"{some(titles, 20)}: {basis}." for basis, titles in studies.items()]
+    if stalled:
+        notes.append(f"Cells in which a chosen fit did not learn: {some(stalled, 20)}.")
+    return notes
 
 
 def _table(name: str, title: str, caption: str, rows: list[_NamedRow], claims: Sequence[Judged]) -> Table:
@@ -165,11 +167,10 @@ def verdicts_table(claims: Sequence[Judged]) -> Table:
             "Claim": text,
             "Verdict": judged.verdict,
             "Evidence": reason(judged),
-            "Covers": coverage_in_words(judged.coverage),
+            "Covers": f"{coverage_in_words(judged.coverage)}, in {judged.view.title}",
             "Place here": _place(judged.here),
             "Place untuned": _place(judged.untuned),
             "Place published": _place(judged.published),
-            "Study": judged.view.title,
         }
         for text, judged in _named(claims)
     ]

@@ -84,25 +84,29 @@ def printed_tables(view: StudyView, artifacts: Artifacts) -> list[Table]:
     return [first, *others]
 
 
+def _draws(view: StudyView, kind: str) -> bool:
+    """A leaderboard has one figure that says it all. It gets others only if its block lists them."""
+    return kind in view.block.figures or not view.block.leaderboard
+
+
 def _add_accuracy_figures(section: Section, view: StudyView) -> None:
     from sweeps.reports.figures import comparison_figures, loss_figure, sweep_figures
 
     cells = view.record.cells
-    if view.block.leaderboard and view.share is not None:  # One share makes no curve.
-        return
     if cells[0].train_contamination is not None:
-        section.pictures += sweep_figures.contamination_figures(view.narrowed("contamination"))
+        if _draws(view, "contamination"):
+            section.pictures += sweep_figures.contamination_figures(view.narrowed("contamination"))
         return
-    only_a_grid = len(view.columns) == 1 and len(cells[0].searched) == 2
     axis = sweep_figures.numeric_axis(view.narrowed("axis"))
+    compared = standings.widely_run(view).narrowed("columns")
+    only_a_grid = len(view.columns) == 1 and len(cells[0].searched) == 2
+    can_be_compared = len(compared.columns) <= statistics.MOST_COLUMNS and not compared.shared_merits.empty
     if axis:
         section.pictures.append(sweep_figures.axis_figure(view.narrowed("axis"), axis))
-    elif len(view.columns) <= statistics.MOST_COLUMNS and len(view.shared_merits) and not only_a_grid:
-        section.pictures.append(
-            comparison_figures.columns_figure(standings.widely_run(view).narrowed("columns"))
-        )
+    elif _draws(view, "columns") and can_be_compared and not only_a_grid:
+        section.pictures.append(comparison_figures.columns_figure(compared))
     has_many_variants = any(cell.axes or cell.anomaly_type for cell in cells)
-    if "losses" in view.block.figures or not (has_many_variants or view.block.leaderboard):
+    if "losses" in view.block.figures or (_draws(view, "losses") and not has_many_variants):
         section.pictures += loss_figure.loss_figures(view.narrowed("losses"))
 
 
@@ -174,8 +178,6 @@ def _add_other_rankings(section: Section, whole: StudyView) -> None:
 
 
 def _add_comparisons(section: Section, whole: StudyView) -> None:
-    from sweeps.reports.figures import comparison_figures
-
     view, tests = standings.widely_run(whole.at_highest_share), PairTests(whole)
     leaders = _leaders(whole)
     if leaders:
@@ -190,16 +192,27 @@ def _add_comparisons(section: Section, whole: StudyView) -> None:
     for part in map(standings.widely_run, whole.by_share.values()):
         if len(part.shared_merits) and part.shared_merits.shape[1] > 1:
             section.winners.append(rankings.winner(part, tests))
-    drawn = view.narrowed("critical-difference")
-    pairs = rankings.ranked_pairs(drawn, tests)
-    if statistics.ranks_can_separate(drawn.shared_merits) and any(pair.is_significant for pair in pairs):
-        section.pictures.append(comparison_figures.critical_difference_figure(drawn, pairs))
     if _is_ranked(view):
         section.details.append(rankings.win_rate_table(view.narrowed("win-rates")))
-        if n_datasets >= FEWEST_DATASETS:
-            section.pictures.append(comparison_figures.elo_figure(view.narrowed("elo")))
-        if not leaders:
-            section.pictures.append(comparison_figures.time_figure(view.narrowed("time")))
+    _add_ranking_figures(section, view, tests)
+
+
+def _add_ranking_figures(section: Section, view: StudyView, tests: PairTests) -> None:
+    from sweeps.reports.figures import comparison_figures
+
+    drawn = view.narrowed("critical-difference")
+    if _draws(view, "critical-difference") and statistics.ranks_can_separate(drawn.shared_merits):
+        pairs = rankings.ranked_pairs(drawn, tests)
+        if any(pair.is_significant for pair in pairs):
+            section.pictures.append(comparison_figures.critical_difference_figure(drawn, pairs))
+    if not _is_ranked(view):
+        return
+    if _draws(view, "elo") and len(view.shared_merits) >= FEWEST_DATASETS:
+        section.pictures.append(comparison_figures.elo_figure(view.narrowed("elo")))
+    # A study of made-up or of contaminating anomalies is not about cost.
+    has_scenarios = any(cell.anomaly_type or cell.train_contamination for cell in view.record.cells)
+    if not view.block.leaderboard and ("time" in view.block.figures or not has_scenarios):
+        section.pictures.append(comparison_figures.time_figure(view.narrowed("time")))
 
 
 def study_section(view: StudyView, artifacts: Artifacts) -> Section:

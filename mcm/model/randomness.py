@@ -192,7 +192,7 @@ def _attention(
 
 
 _DRAWING_INSIDE = (functional.gumbel_softmax, functional.multi_head_attention_forward)
-_ANSWERS: dict[Any, Callable[..., Tensor]] = {
+_ANSWERS: dict[Any, Callable[..., Any]] = {
     torch.empty: _empty,
     torch.empty_like: _like(_empty),
     torch.rand: _rand,

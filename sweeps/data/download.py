@@ -88,7 +88,8 @@ def _download_with_retries(file: RemoteFile, path: Path) -> None:
             if not is_intact(path, file):
                 raise InputError("The download's checksum is wrong.")
         except (requests.RequestException, InputError) as error:
-            refused = isinstance(error, requests.HTTPError) and error.response.status_code not in _PASSING
+            answer = error.response if isinstance(error, requests.HTTPError) else None
+            refused = answer is not None and answer.status_code not in _PASSING
             if refused or not pauses:
                 if isinstance(error, requests.ConnectionError):
                     _unreachable_servers.add(server)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 
 from mcm.errors import InputError
 from sweeps.values import Quoted
@@ -92,8 +92,9 @@ class _Inspector:
             children = [child for pair in node.value for child in pair]
             if not all(isinstance(key, ScalarNode) for key, _ in node.value):
                 raise self._error(node, "has a list or mapping as a key. Use a name or a number there.")
+        is_in_brackets = isinstance(node, CollectionNode) and bool(node.flow_style)
         for child in children:
-            if _is_meant_as_tuple(child, commas_divide=bool(node.flow_style)):
+            if _is_meant_as_tuple(child, commas_divide=is_in_brackets):
                 raise self._error(
                     child,
                     f"has {child.value!r:.40}, but YAML groups nothing by ( ). "

@@ -90,7 +90,8 @@ def _draw_grid(points: list[_Point], searched: list[str], scene: str, metric: Me
     for (y, x), point in zip(places, points, strict=True):
         is_sound = not math.isnan(point.value)
         if values.size <= _MOST_LABELLED_CELLS:
-            is_dark = is_sound and sum(image.cmap(image.norm(point.value))[:3]) < 1.5
+            red, green, blue, _ = image.cmap((point.value - bottom) / (top - bottom))
+            is_dark = is_sound and red + green + blue < 1.5
             text = f"{point.value:.3f}\n{point.marks}".strip() if is_sound else point.marks
             colour = "white" if is_dark else "black"
             axes.text(x, y, text, ha="center", va="center", fontsize=size, color=colour, in_layout=False)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from mcm.detectors.base import CONTAMINATION, Detector
 from mcm.detectors.checking import check_rows
+from mcm.detectors.copies import fit_encoder
 from mcm.detectors.reasons import Reasons, explained_rows
 from mcm.errors import InputError
 from mcm.tables.columns import Blanks, Column, NumberColumn
@@ -215,7 +216,7 @@ def check_file(
             "count as unreadable. Write them all in one way.",
             stacklevel=1,
         )
-    encoder = TableEncoder.fit_parsed(parsed.values, notation)
+    encoder = fit_encoder(parsed.values, notation)
     _warn_of_idle_options(options, encoder, table.cells)
     used = list(encoder.kinds)
     is_unreadable = parsed.is_unreadable[used].to_numpy()

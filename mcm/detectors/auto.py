@@ -5,32 +5,47 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mcm.detectors.bulk import Bulk
+from mcm.detectors.copies import find_originals, is_original
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import paired_scalers
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
-from mcm.parameters import Choice, Parameter, positive
+from mcm.parameters import Choice, Parameter, Switch, positive
 from mcm.training.memory import require_memory
 from mcm.training.trainer import Trainer
 
-N_NETWORKS, BATCH_ROWS, NOISE = 2, 256, 0.5
+N_NETWORKS = 2
+BATCH_ROWS = 256
+NOISE = 0.5
 _STEPS = 500  # Per network, at a budget of 1
-_LR, _FINAL_LR_SHARE, _DIVERSITY_WEIGHT = 0.005, 0.03, 0.1
+_LR = 0.005
+_FINAL_LR_SHARE = 0.03
+_DIVERSITY_WEIGHT = 0.1
 _NETWORK_QUANTILES = 257  # So that a model of networks alone holds a summary of each column, and no more
-_KEPT_ROWS, _KEPT_CELLS, _FEWEST_KEPT_ROWS = 16_000, 2**23, 500  # The first two at a budget of 1
 _MOST_FEATURES = 20_000
+
+# Scoring time goes with the kept cells, so wider tables keep fewer rows. The budget scales all but the last.
+_MOST_KEPT_ROWS = 16_000
+_KEPT_CELLS = 180_000
+_KEPT_ROWS_IF_WIDE = 6_000
+_MOST_KEPT_CELLS = 2**23
+_FEWEST_KEPT_ROWS = 500
 
 AUTO_PARAMETERS: dict[str, Parameter] = {
     "budget": positive(1, high=1_000),
+    "clean": Switch(True),
     "members": Choice("neighbours", options=("neighbours", "networks", "both")),
     "precision": PARAMETERS["precision"],
 }
 
 
 def most_kept_rows(n_features: int, budget: float) -> int:
-    return max(_FEWEST_KEPT_ROWS, round(budget * min(_KEPT_ROWS, _KEPT_CELLS / n_features)))
+    for_speed = max(_KEPT_CELLS / n_features, _KEPT_ROWS_IF_WIDE)
+    for_memory = _MOST_KEPT_CELLS / n_features
+    return max(_FEWEST_KEPT_ROWS, round(budget * min(_MOST_KEPT_ROWS, for_speed, for_memory)))
 
 
 def auto_recipe(n_rows: int, budget: float, precision: str) -> Recipe:
@@ -54,6 +69,7 @@ def train_auto(
     table: np.ndarray,
     *,
     budget: float,
+    clean: bool,
     members: str,
     precision: str,
     seed: int,
@@ -61,20 +77,25 @@ def train_auto(
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> Ensemble:
     """Learn from a random sample whose size the budget sets, so that the time is bounded."""
-    n_rows, n_features = table.shape
+    n_features = table.shape[1]
     if n_features > _MOST_FEATURES:
         raise InputError(
             f"The table has {n_features:,} features, and AutoMCM's limit is about {_MOST_FEATURES:,} "
             "features. Drop columns, or reduce them with PCA."
         )
     generator = np.random.default_rng(seed)
-    rows = table[generator.permutation(n_rows)[: most_kept_rows(n_features, budget)]]
+    originals = np.flatnonzero(is_original(find_originals(table)))
+    rows = table[generator.permutation(originals)[: most_kept_rows(n_features, budget)]]
+    bulk = None if clean else Bulk.fit(rows)
     networks = []
     if members != "neighbours":
-        networks = _train_networks(rows, budget, precision, generator, device, on_progress)
-    neighbours = None if members == "networks" else Neighbours.fit(rows)
+        trusted = rows if bulk is None else rows[bulk.trusts(rows)]
+        networks = _train_networks(trusted, budget, precision, generator, device, on_progress)
+    if members == "networks":
+        return Ensemble(networks)  # Without the bulk, which holds rows
+    neighbours = Neighbours.fit(rows)
     on_progress(1)
-    return Ensemble(networks, neighbours)
+    return Ensemble(networks, neighbours, bulk)
 
 
 def _train_networks(

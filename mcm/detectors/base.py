@@ -19,6 +19,7 @@ from rich.progress import Progress
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mcm.detectors.copies import find_originals, fit_encoder, is_original, warn_of_copies
 from mcm.detectors.ensemble import Ensemble
 from mcm.detectors.explanations import Explanation, explain_features, with_penalties
 from mcm.detectors.saving import SavedModel, read_model, write_model
@@ -78,6 +79,9 @@ class Detector(BaseDetector):
         """Facts about the fitted model, as JSON that is saved along."""
         return {}
 
+    def _warn_of_rows(self) -> None:
+        """Say so if the fitted model shows that its training rows do not suit its parameters."""
+
     def fit(self, X: Any, y: Any = None, *, max_scored: int | None = None) -> Self:
         """Learn from rows that are all, or nearly all, normal.
 
@@ -99,7 +103,7 @@ class Detector(BaseDetector):
         if len(parsed) < 2:
             raise InputError(f"Fitting needs at least 2 rows, but got {len(parsed)}. Give it more rows.")
         validate_data(self, parsed, skip_check_array=True)
-        return self._fit(parsed, TableEncoder.fit_parsed(parsed, notation), max_scored)
+        return self._fit(parsed, fit_encoder(parsed, notation), max_scored)
 
     def _fit(self, rows: Any, encoder: TableEncoder | None, max_scored: int | None) -> Self:
         """`rows` are an array or, with an encoder, a parsed table."""
@@ -111,10 +115,13 @@ class Detector(BaseDetector):
         scores = _finite(ensemble.score(table[:max_scored]))
         self.ensemble_, self.encoder_, self.decision_scores_ = ensemble, encoder, scores
         self.extras_ = self._describe(table, seed)
+        self._warn_of_rows()
         self._held_out_scores = None
         highest_threshold = scores.max()
         if self.calibration == "held-out":
-            self._held_out_scores = _finite(self._score_held_out(rows, seed))
+            originals = find_originals(table)
+            warn_of_copies(originals)
+            self._held_out_scores = _finite(self._score_held_out(rows, originals, seed))
             highest_threshold = self._held_out_scores.max()
         # Among many columns, one blank may not move a score enough. This passes any threshold.
         self._blank_penalty = float(np.nextafter(highest_threshold, np.inf))
@@ -134,16 +141,18 @@ class Detector(BaseDetector):
         with self._progress() as on_progress:
             return self._train(table, params, seed, device, on_progress)
 
-    def _score_held_out(self, rows: Any, seed: int) -> np.ndarray:
+    def _score_held_out(self, rows: Any, originals: np.ndarray, seed: int) -> np.ndarray:
         """Scores from models that saw nothing of the rows they score, not even in encoding and scaling."""
         wanted = _HELD_OUT_SCORES_OF_NETWORKS if self.ensemble_.parts else _HELD_OUT_SCORES
         scores: list[float] = []
-        for fold in folds(len(rows), seed):
-            held_out = fold[: 2 * _HELD_OUT_SCORES]
-            others = np.delete(np.arange(len(rows)), held_out)
-            table = rows if self.encoder_ is None else self.encoder_.refit(rows.iloc[others]).encode(rows)
+        is_counted = is_original(originals)
+        for held_out, training in folds(originals, seed, most_held_out=2 * _HELD_OUT_SCORES):
+            table = rows
+            if self.encoder_ is not None:
+                table = self.encoder_.refit(rows.iloc[training[is_counted[training]]]).encode(rows)
             with warnings.catch_warnings(action="ignore"):  # The model itself has given them.
-                scores.extend(self.train(table[others], seed).score(table[held_out]))
+                ensemble = self.train(table[training], seed)
+            scores.extend(ensemble.score(table[held_out[is_counted[held_out]]]))
             if len(scores) >= wanted:
                 break
         return np.array(scores)

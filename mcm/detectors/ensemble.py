@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mcm.detectors.bulk import Bulk, beside_bulk
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import denormals_flushed
@@ -29,22 +30,33 @@ def geometric_mean(scores: list[np.ndarray]) -> np.ndarray:
 
 @dataclass
 class Ensemble:
-    """The networks cast one vote, their geometric mean, and each other member one. The score is the mean."""
+    """The networks cast one vote, their geometric mean, and each of `neighbours` one. The score is the mean.
+
+    With `bulk`, a row is odd if it is so locally, as a slip is, or if it lies far out, as a clump does. The
+    score is then the larger of that mean, put on the bulk's scale, and the mean of the bulk's members.
+    """
 
     parts: list[NetworkScorer]
     neighbours: Neighbours | None = None
+    bulk: Bulk | None = None
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         """(B, D) -> (B,). Rows stream through in blocks."""
         scores = np.empty(len(rows))
         block_rows = max(1, _BLOCK_CELLS // rows.shape[1])
         for start in range(0, len(rows), block_rows):
-            scores[start : start + block_rows] = self.votes(rows[start : start + block_rows]).mean(axis=1)
+            block = slice(start, start + block_rows)
+            scores[block] = self.votes(rows[block]).mean(axis=1)
+            if self.bulk is not None:
+                remoteness = self.bulk.scores(rows[block]).mean(axis=1)
+                scores[block] = np.maximum(beside_bulk(scores[block], remoteness), remoteness)
         return scores
 
     def votes(self, rows: np.ndarray) -> np.ndarray:
         """(B, D) -> (B, votes), the networks' last."""
-        votes = [] if self.neighbours is None else [self.neighbours.scores(rows)]
+        votes = []
+        if self.neighbours is not None:
+            votes.append(self.neighbours.scores(rows))
         if self.parts:
             with denormals_flushed():
                 votes.append(geometric_mean([part.score(rows) for part in self.parts]))
@@ -52,4 +64,5 @@ class Ensemble:
 
     def to(self, device: str) -> "Ensemble":
         """Neighbours are always found on the CPU."""
-        return replace(self, parts=[replace(p, network=p.network.member(0, device)) for p in self.parts])
+        moved = [replace(part, network=part.network.member(0, device)) for part in self.parts]
+        return replace(self, parts=moved)

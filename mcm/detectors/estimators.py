@@ -8,6 +8,7 @@ import pandas as pd
 
 from mcm.detectors.auto import AUTO_PARAMETERS, NOISE, train_auto
 from mcm.detectors.base import Detector, OnProgress
+from mcm.detectors.bulk import clumped_share
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.probe import probe_auc, probe_rows
 from mcm.detectors.scaling import RankScaler, Scaler
@@ -145,6 +146,8 @@ class AutoMCM(Detector):
 
     Args:
         budget: Scales the rows that are kept and the networks' steps, and so the time.
+        clean: Whether the training rows are known to be all normal. With False, a few in a hundred may be
+            anomalies. That costs some accuracy if none are, and gains much if they are.
         members: What rebuilds a row: `neighbours`, `networks` or `both`.
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.
@@ -163,6 +166,7 @@ class AutoMCM(Detector):
         self,
         *,
         budget: float = 1.0,
+        clean: bool = True,
         members: str = "neighbours",
         precision: str = "auto",
         contamination: float = 0.1,
@@ -172,6 +176,7 @@ class AutoMCM(Detector):
         verbose: bool | None = None,
     ) -> None:
         self.budget = budget
+        self.clean = clean
         self.members = members
         self.precision = precision
         self.contamination = contamination
@@ -194,22 +199,30 @@ class AutoMCM(Detector):
         generator = np.random.default_rng(seed)
         rows = table[generator.permutation(len(table))[:_JUDGED_ROWS]]
         both = np.vstack([rows, probe_rows(rows, generator)])
+
+        def described(scaling: str, source: str, noise: float, scores: np.ndarray) -> dict[str, Any]:
+            auc = probe_auc(scores[: len(rows)], scores[len(rows) :])
+            return {"scaling": scaling, "source": source, "noise": noise, "probe_auc": auc, "kept": True}
+
         members = []
-        if (neighbours := self.ensemble_.neighbours) is not None:
-            scored = zip(neighbours.members, neighbours.scores(both).T, strict=True)
-            members += [(scaling, source, 0.0, scores) for (scaling, source), scores in scored]
+        for group in (self.ensemble_.neighbours, self.ensemble_.bulk):
+            if group is not None:
+                for (scaling, source), scores in zip(group.members, group.scores(both).T, strict=True):
+                    members.append(described(scaling, source, 0.0, scores))
         for part in self.ensemble_.parts:
             scaling = "ranks" if isinstance(part.scaler, RankScaler) else "minmax"
-            members.append((scaling, "network", NOISE, part.score(both)))
-        return {
-            "members": [
-                {
-                    "scaling": scaling,
-                    "source": source,
-                    "noise": noise,
-                    "probe_auc": probe_auc(*np.split(scores, [len(rows)])),
-                    "kept": True,
-                }
-                for scaling, source, noise, scores in members
-            ]
-        }
+            members.append(described(scaling, "network", NOISE, part.score(both)))
+        return {"members": members}
+
+    def _warn_of_rows(self) -> None:
+        neighbours = self.ensemble_.neighbours
+        if neighbours is None or self.ensemble_.bulk is not None:
+            return
+        share = clumped_share(neighbours.rows)
+        if share > 0:
+            warnings.warn(
+                f"The training rows look dirty: about {share:.0%} of them lie in clumps far from the rest, "
+                "and new rows like those will pass as normal. If they are anomalies, remove them, or fit "
+                "with clean=False (--set clean=false).",
+                stacklevel=4,
+            )

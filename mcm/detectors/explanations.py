@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcm.detectors.bulk import Bulk, beside_bulk
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer, geometric_mean
 from mcm.hardware import denormals_flushed
 from mcm.tables.encoding import TableEncoder
@@ -24,7 +25,7 @@ class Explanation:
 class Shares(NamedTuple):
     scores: np.ndarray  # (B,)
     features: np.ndarray  # (B, D); rows sum to 1
-    masks: np.ndarray  # (B, members that use neighbours + networks · K); rows sum to 1
+    masks: np.ndarray  # (B, members that use neighbours + networks · K + the bulk's); rows sum to 1
     expected: np.ndarray  # (B, D)
 
 
@@ -68,11 +69,33 @@ def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = Non
         by_feature += networks.features * networks.scores[:, None]
         n_votes += 1
     starts = np.arange(rows.shape[1]) if starts is None else starts
-    return Shares(
+    local = Shares(
         by_member.sum(axis=1) / n_votes,
         _summing_to_one(by_feature),
         _summing_to_one(by_member),
-        ensemble.neighbours.expected(rows, by_feature, starts),
+        ensemble.neighbours.spaces["ranks"].expected(rows, by_feature, starts),
+    )
+    if ensemble.bulk is None:
+        return local
+    return _with_bulk(local, ensemble.bulk, rows, starts)
+
+
+def _with_bulk(local: Shares, bulk: Bulk, rows: np.ndarray, starts: np.ndarray) -> Shares:
+    """Each row is explained by the side that gave it its score. The other side's members have no share."""
+    by_member, by_feature = bulk.contributions(rows)
+    remoteness = by_member.mean(axis=1)
+    local_scores = beside_bulk(local.scores, remoteness)
+    is_remote = remoteness > local_scores
+    expected = local.expected.copy()
+    if is_remote.any():  # A clump's own rows would expect just what it holds.
+        expected[is_remote] = bulk.space.expected(rows[is_remote], by_feature[is_remote], starts)
+    local_masks = np.where(is_remote[:, None], 0, local.masks)
+    bulk_masks = np.where(is_remote[:, None], _summing_to_one(by_member), 0)
+    return Shares(
+        np.maximum(remoteness, local_scores),
+        np.where(is_remote[:, None], _summing_to_one(by_feature), local.features),
+        np.hstack([local_masks, bulk_masks]),
+        expected,
     )
 
 
@@ -116,6 +139,8 @@ def _mask_names(ensemble: Ensemble) -> list[str]:
     for at, part in enumerate(ensemble.parts, 1):
         member = f"member {at} " if len(ensemble.parts) > 1 else ""
         names += [f"{member}mask {mask + 1}" for mask in range(part.network.recipe.n_masks)]
+    if ensemble.bulk is not None:
+        names += [" ".join(pair) for pair in ensemble.bulk.members]
     return names
 
 

@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from mcm.detectors.bulk import Bulk
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
@@ -40,8 +41,9 @@ def write_model(path: Path, model: SavedModel) -> None:
     arrays = {"training_scores": model.training_scores}
     if model.held_out_scores is not None:
         arrays["held_out_scores"] = model.held_out_scores
-    if (neighbours := model.ensemble.neighbours) is not None:
-        arrays |= {"neighbours.rows": neighbours.rows, "neighbours.typical": neighbours.typical}
+    for prefix, members in (("neighbours", model.ensemble.neighbours), ("bulk", model.ensemble.bulk)):
+        if members is not None:
+            arrays |= {f"{prefix}.{name}": values for name, values in members.arrays.items()}
     for index, part in enumerate(model.ensemble.to("cpu").parts):
         for name, values in vars(part.scaler).items():
             if values is not None:
@@ -98,6 +100,6 @@ def read_model(path: Path, masking: str | None = None) -> SavedModel:
         scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)
         parts.append(NetworkScorer(scaler, network, part["typical_score"]))
     neighbours = Neighbours(**group("neighbours.")) if "neighbours.rows" in arrays else None
-    return SavedModel(
-        facts, Ensemble(parts, neighbours), arrays["training_scores"], arrays.get("held_out_scores")
-    )
+    bulk = Bulk(**group("bulk.")) if "bulk.rows" in arrays else None
+    ensemble = Ensemble(parts, neighbours, bulk)
+    return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"))

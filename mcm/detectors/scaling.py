@@ -10,7 +10,7 @@ _N_KNOTS = 257
 _BLOCK_CELLS = 2**22
 _UNIFORM_SPREAD = 12**-0.5
 _TAIL_SHARE, _TAIL_SLOPE = 0.1, 2.0
-_LARGEST = 1e12  # Squares of scaled values stay finite in fp32.
+LARGEST = 1e12  # Squares of scaled values stay finite in fp32.
 
 
 def _spread_or_one(spread: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ class Scaler:
     def transform(self, table: np.ndarray, *, dtype: DTypeLike = np.float32) -> np.ndarray:
         """The scaled rows. The arithmetic is in fp64, so large offsets lose no digits."""
         scaled = np.empty(table.shape, dtype=dtype)
-        largest = _LARGEST if scaled.dtype == np.float32 else np.inf
+        largest = LARGEST if scaled.dtype == np.float32 else np.inf
         block_rows = max(1, _BLOCK_CELLS // table.shape[1])
         for start in range(0, len(table), block_rows):
             rows = table[start : start + block_rows].astype(float)
@@ -101,16 +101,14 @@ class RankScaler:
 
     def transform(self, table: np.ndarray) -> np.ndarray:
         columns = table.T.astype(float, order="C")  # (D, B)
-        ranks = np.array(
-            [
-                known.searchsorted(cells, "left") + known.searchsorted(cells, "right")
-                for known, cells in zip(self.ordered, columns, strict=True)
-            ]
-        )
-        odds = (ranks + 1) / (2 * self.ordered.shape[1] + 1 - ranks)
-        beyond = (columns - columns.clip(self.ordered[:, :1], self.ordered[:, -1:])).T
-        steps = (beyond / np.where(beyond < 0, *self.tails)).clip(-_LARGEST, _LARGEST)
-        return ((np.log(odds.T) + _TAIL_SLOPE * np.arcsinh(steps)) / self.scale).astype(np.float32, order="C")
+        ranks = _doubled_mid_ranks(self.ordered, columns)
+        scaled = np.log((ranks + 1) / (2 * self.ordered.shape[1] + 1 - ranks))
+        beyond = columns - columns.clip(self.ordered[:, :1], self.ordered[:, -1:])
+        features, rows = np.nonzero(beyond)
+        excess = beyond[features, rows]
+        units = np.where(excess < 0, self.tails[0, features], self.tails[1, features])
+        scaled[features, rows] += _TAIL_SLOPE * np.arcsinh((excess / units).clip(-LARGEST, LARGEST))
+        return (scaled.T / self.scale).astype(np.float32, order="C")
 
     def inverse(self, scaled: np.ndarray) -> np.ndarray:
         """The training values of those ranks."""
@@ -118,6 +116,19 @@ class RankScaler:
         shares = (1 + np.tanh(scaled * self.scale / 2)) / 2
         positions = (shares * (n_values + 1) - 1).round().clip(0, n_values - 1).astype(int)
         return np.take_along_axis(self.ordered.T, positions, axis=0)
+
+
+def _doubled_mid_ranks(ordered: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each cell (D, B), the number of its column's values below it, plus the number at or below it."""
+    ranks = np.empty(columns.shape, dtype=np.int64)
+    for feature, known in enumerate(ordered):
+        cells = columns[feature]
+        below = known.searchsorted(cells, "left")
+        at_or_below = below.copy()
+        is_known = known.take(below, mode="clip") == cells  # Only these need a second search.
+        at_or_below[is_known] = known.searchsorted(cells[is_known], "right")
+        ranks[feature] = below + at_or_below
+    return ranks
 
 
 def paired_scalers(table: np.ndarray, most_values: int | None = None) -> dict[str, Scaler | RankScaler]:

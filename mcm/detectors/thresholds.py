@@ -1,15 +1,32 @@
 """Thresholds from the scores of rows that a model did not train on."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 
 N_FOLDS = 5
 
 
-def folds(n_rows: int, seed: int) -> list[np.ndarray]:
-    """Row positions, dealt at random into parts that are held out in turn."""
-    return np.array_split(np.random.default_rng([seed, 1]).permutation(n_rows), min(N_FOLDS, n_rows))
+class Fold(NamedTuple):
+    held_out: np.ndarray  # Row positions
+    training: np.ndarray
+
+
+def folds(originals: np.ndarray, seed: int, most_held_out: int | None = None) -> list[Fold]:
+    """Rows, dealt at random into parts that are held out in turn. A copy goes where its original goes.
+
+    Args:
+        originals: For each row, the position of the row that it is a copy of, or else its own.
+        seed: Seeds the dealing.
+        most_held_out: The most originals in a part. The rest of that part is trained on.
+    """
+    dealt = np.random.default_rng([seed, 1]).permutation(np.unique(originals))
+    parts = []
+    for part in np.array_split(dealt, min(N_FOLDS, len(dealt))):
+        is_held_out = np.isin(originals, part[:most_held_out])
+        parts.append(Fold(np.flatnonzero(is_held_out), np.flatnonzero(~is_held_out)))
+    return parts
 
 
 def held_out_threshold(scores: np.ndarray, share: float) -> float:

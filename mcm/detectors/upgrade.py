@@ -94,7 +94,7 @@ def _params_of_old_models(class_name: str) -> Json:
     """The values that stand for parameters which an old model does not name."""
     params: Json = {"calibration": "training"}
     if class_name == "AutoMCM":
-        params["members"] = "neighbours"
+        params |= {"members": "neighbours", "clean": True}
     else:
         params |= {"extra_loss": "none", "extra_weight": 1.0}
     return params

@@ -69,7 +69,9 @@ def _check_scores_output(output: Path | None, *inputs: Path) -> None:
         )
 
 
-def _detector(method: str, overrides: list[str] | None, **from_flags: object) -> "Detector":
+def _detector(
+    method: str, overrides: list[str] | None, *, clean: bool = True, **from_flags: object
+) -> "Detector":
     """`from_flags` holds the parameters that have flags of their own, and None for a flag that is absent."""
     if method not in _METHODS:
         raise unknown_name("method", method, _METHODS)
@@ -77,6 +79,8 @@ def _detector(method: str, overrides: list[str] | None, **from_flags: object) ->
 
     detector_class = AutoMCM if method == "mcm-auto" else MCM
     model = detector_class(calibration="held-out", contamination=_FLAGGED_SHARE)
+    if isinstance(model, AutoMCM):
+        model.clean = clean
     given = {name: value for name, value in from_flags.items() if value is not None}
     if method == "mcm" and given.pop("budget", None) is not None:
         _warn("--budget has no effect with -m mcm. To change its time, use --set epochs=N.")
@@ -282,6 +286,7 @@ def check(
     model = _detector(
         method,
         overrides,
+        clean=False,
         budget=budget,
         contamination=contamination,
         random_state=seed,

@@ -6,6 +6,7 @@ from sklearn.neighbors import NearestNeighbors
 from mcm.detectors.scaling import paired_scalers
 from mcm.parameters import Choice, count
 from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.mcm.development import DEVELOPED_ON
 from sweeps.methods.single import Fitted, SingleMethod, lowered
 from sweeps.values import Params
 
@@ -15,6 +16,7 @@ _TYPICAL_ROWS = 1_000
 class ScaledKnn(SingleMethod):
     name = "knn-scaled"
     description = "kNN under AutoMCM's two scalings, ranks and min-max, averaged"
+    developed_on = DEVELOPED_ON
     own_parameters = {"n_neighbors": count(5), "scaling": Choice("none", options=SCALING.options)}
 
     def cost(self, params: Params, shape: Shape) -> Cost:

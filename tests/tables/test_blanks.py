@@ -59,5 +59,5 @@ def test_a_reason_is_plain_where_similar_rows_have_pooled_categories(mcm):
     large_shops = pd.DataFrame({"shop": [f"large {number % 30}" for number in range(150)], "size": 9})
     table = pd.concat([small_shops, large_shops, large_shops[:1].assign(size=1)])
     table.assign(area=table["size"], staff=table["size"]).to_csv("t.csv", index=False)
-    out = mcm("check t.csv --top 1").out
+    out = mcm("check t.csv --top 1 --set clean=true").out  # Or else the few small shops are the oddity.
     assert "shop is large 0, which is unusual for rows like this one" in out

@@ -1,14 +1,17 @@
 """AutoMCM as a sweep method."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import mcm
 from mcm.detectors import auto
+from mcm.detectors.neighbours import Neighbours
 from mcm.parameters import Choice
 from sweeps.fits import Params, Setting
 from sweeps.methods.base import SCALING, Cost, Shape, Task
+from sweeps.methods.mcm.development import DEVELOPED_ON
 from sweeps.methods.mcm.masked import stack_cost
 from sweeps.methods.mcm.refitting import fit_with_column_names
 from sweeps.methods.single import Fitted, SingleMethod
@@ -20,8 +23,9 @@ if TYPE_CHECKING:
 class AutoMaskedCellModelling(SingleMethod):
     name = "mcm-auto"
     description = "AutoMCM: rebuilds each row from its neighbours, with no tuning"
-    version = "2"
+    version = "3"
     has_model_file = True
+    developed_on = DEVELOPED_ON
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
@@ -37,16 +41,32 @@ class AutoMaskedCellModelling(SingleMethod):
         if params["members"] == "networks":
             return cost
         kept = min(shape.train_rows, auto.most_kept_rows(shape.features, params["budget"]))
-        per_row = 3e-5 + 1e-6 * shape.features + 1.5e-10 * kept * (shape.features + 20)
-        return cost._replace(cpu_seconds=per_row * (min(kept, 1_000) + shape.scored_rows))
+        seconds_per_row = 1e-5 + 3e-7 * shape.features + 5e-11 * kept * (shape.features + 15)
+        seconds = seconds_per_row * (kept + shape.scored_rows)
+        if not params["clean"]:
+            seconds += 0.3 + 1.5e-5 * shape.scored_rows
+        return cost._replace(cpu_seconds=seconds)
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
         own = {name: task.fit.params[name] for name in auto.AUTO_PARAMETERS}
         estimator = mcm.AutoMCM(**own, random_state=task.fit.split.seed, device=device)
         return fit_with_column_names(estimator, task, dataset)
 
+    def prepare(self) -> None:
+        _compile_loops()
+
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         own = {name: params[name] for name in auto.AUTO_PARAMETERS}
         ensemble = auto.train_auto(rows, seed=seed, device=device, **own)
-        kept = auto.most_kept_rows(rows.shape[1], params["budget"])
-        return Fitted(ensemble.score, f"learnt from {kept:,} of the rows" if kept < len(rows) else None)
+        if ensemble.neighbours is None:
+            n_kept = auto.most_kept_rows(rows.shape[1], params["budget"])
+        else:
+            n_kept = len(ensemble.neighbours.rows)
+        if n_kept < len(rows):
+            return Fitted(ensemble.score, f"learnt from {n_kept:,} of the rows")
+        return Fitted(ensemble.score)
+
+
+@cache
+def _compile_loops() -> None:
+    Neighbours.fit(np.random.default_rng(0).normal(size=(10, 3)))

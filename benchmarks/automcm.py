@@ -1,9 +1,8 @@
-"""AutoMCM against kNN, and what each kind of member adds.
+"""AutoMCM against its rivals on clean rows, on dirty rows and on whole tables, and its scoring speed.
 
-python benchmarks/automcm.py ODDBENCH_FOLDER [--part set-aside|development|all] [--networks] [--csv FILE]
+python benchmarks/automcm.py ODDBENCH_FOLDER [--only clean dirty whole speed] [--part development]
 
-The catalogue's files are read from MCM_DATA_DIR. In each suite, every third dataset in alphabetical order
-was set aside before the recipe was developed.
+The other datasets are read from MCM_DATA_DIR. By default only those that were set aside are scored.
 """
 
 import argparse
@@ -12,10 +11,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import automcm_trials as trials
 import numpy as np
 import pandas as pd
-from scipy.stats import wilcoxon
-from sklearn.metrics import average_precision_score
+import torch
+from common import random_table
+from scipy.stats import bootstrap, wilcoxon
 
 from mcm import AutoMCM
 from mcm.tables.options import TableOptions
@@ -23,80 +24,97 @@ from sweeps.data.loading import load_dataset
 from sweeps.data.resolving import resolve_datasets
 from sweeps.data.splits import Split, make_split
 from sweeps.fits import SplitSpec
-from sweeps.methods.registry import find_method
+from sweeps.methods.mcm.development import DEVELOPED_ON
 
-ADBENCH = [
-    "annthyroid", "arrhythmia", "breastw", "campaign", "cardio", "cardiotocography", "cover", "donors",
-    "glass", "hepatitis", "http", "ionosphere", "letter", "magic-gamma", "mammography", "musk", "optdigits",
-    "pendigits", "pima", "satellite", "satimage-2", "shuttle", "skin", "smtp", "stamps", "thyroid", "vowels",
-    "wbc", "wbc-adbench", "wdbc", "wine", "wpbc",
-]  # fmt: skip
-PARTS = {"set-aside": {2}, "development": {0, 1}, "all": {0, 1, 2}}
-BASELINES = ("knn", "knn-scaled")
+TITLES = {
+    "clean": "Clean training rows",
+    "dirty": "Up to 5% anomalies among the training rows; AutoMCM has clean=False",
+    "whole": "`mcm check` on a whole table with up to 5% anomalies",
+}
 
 
-def splits(oddbench: Path, part: str) -> Iterator[tuple[str, str, Split]]:
-    files = [str(path) for path in sorted(oddbench.glob("*.npz"), key=lambda path: path.stem.lower())]
-    for suite, protocol, names in (("OddBench", "given", files), ("ADBench", "fair", ADBENCH)):
-        chosen = [name for position, name in enumerate(names) if position % 3 in PARTS[part]]
-        for source in resolve_datasets(chosen, None, TableOptions()):
+def splits(names: list[str], protocol: str, part: str) -> Iterator[tuple[str, Split]]:
+    for source in resolve_datasets(names, None, TableOptions()):
+        own_part = "development" if source.name in DEVELOPED_ON else "set-aside"
+        if part in (own_part, "all"):
             dataset = load_dataset(source, Path(os.environ["MCM_DATA_DIR"]))
-            yield suite, source.name, make_split(dataset, SplitSpec(source.name, "", protocol, seed=0))
+            yield source.name, make_split(dataset, SplitSpec(source.name, "", protocol, seed=0))
 
 
-def measure(split: Split, with_networks: bool) -> dict[str, float]:
-    """Test AUC-PR by detector, and CPU seconds."""
-    train, test = split.train.features, split.scored["test"]
-    scores, seconds = {}, {}
-    for name in BASELINES:
-        method = find_method(name)
-        scores[name] = method.fit_unscaled(train, method.defaults("fair"), 0, "cpu").scorer(test.features)
-
-    started = time.process_time()
-    model = AutoMCM(random_state=0, device="cpu").fit(train)
-    seconds["fit seconds"] = time.process_time() - started
-    votes = model.ensemble_.votes(test.features)  # Their mean is `decision_function`.
-    scores["AutoMCM"] = votes.mean(axis=1)
-    for _, values in model.members_[["scaling", "source"]].items():
-        for value in values.unique():
-            scores[f"only {value}"] = votes[:, values == value].mean(axis=1)
-
-    if with_networks:
-        started = time.process_time()
-        networks = AutoMCM(members="networks", device="cpu").train(train, seed=0)
-        seconds["network seconds"] = time.process_time() - started
-        scores["members=networks"] = networks.score(test.features)
-        scores["members=both"] = np.column_stack([votes, scores["members=networks"]]).mean(axis=1)
-    return {name: average_precision_score(test.labels, each) for name, each in scores.items()} | seconds
+def measure(comparison: str, arguments: argparse.Namespace) -> pd.DataFrame:
+    """A row of figures per suite and dataset. Only the clean comparison also runs on `classic-32`."""
+    files = [str(path) for path in sorted(arguments.oddbench.glob("*.npz"))]
+    suites = {"OddBench": splits(files, "given", arguments.part)}
+    if comparison == "clean":
+        suites["classic-32"] = splits(["classic-32"], "fair", arguments.part)
+    rows = {}
+    for suite, named_splits in suites.items():
+        for name, split in named_splits:
+            if comparison == "clean":
+                rows[suite, name] = pd.Series(trials.clean(split, arguments.networks))
+            else:
+                trial = trials.dirty if comparison == "dirty" else trials.whole
+                rows[suite, name] = pd.DataFrame(trial(split, seed) for seed in range(arguments.seeds)).mean()
+    return pd.DataFrame(rows).T.rename_axis(["suite", "dataset"])
 
 
-def summary(results: pd.DataFrame) -> pd.DataFrame:
-    table = results.groupby("suite").mean().T.assign(all=results.mean())
-    for name in (*BASELINES, "AutoMCM"):
-        leads = results.sub(results[name], axis=0)
-        table[f"lead over {name}"] = leads.mean()
-        table[f"wins, {name}"] = (leads > 0).sum()
-        table[f"p, {name}"] = leads.apply(lambda lead: wilcoxon(lead).pvalue if lead.any() else np.nan)
-    return table
+def summary(precisions: pd.DataFrame) -> pd.DataFrame:
+    """Mean AUC-PR, and AutoMCM's lead with a 95% bootstrap interval over the datasets."""
+    rows = {}
+    for name, own in precisions.items():
+        rows[name] = {"AUC-PR": own.mean()}
+        leads = precisions["AutoMCM"] - own
+        if leads.any():
+            low, high = bootstrap((leads,), np.mean, rng=0).confidence_interval
+            rows[name] |= {"lead": leads.mean(), "low": low, "high": high}
+            rows[name] |= {"wins": (leads > 0).sum(), "losses": (leads < 0).sum()}
+            rows[name]["Wilcoxon p"] = wilcoxon(leads).pvalue
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def report(title: str, figures: pd.DataFrame) -> None:
+    others = figures.filter(regex="seconds|warned")
+    precisions = figures.drop(columns=others.columns)
+    groups = dict(list(precisions.groupby("suite")))
+    if len(groups) > 1:
+        groups["both suites"] = precisions
+    for suite, group in groups.items():
+        print(f"\n{title}: {suite}, {len(group)} datasets")
+        print(summary(group).to_string(float_format="{:.3g}".format, na_rep=""), flush=True)
+    if not others.empty:
+        print(others.agg(["mean", "median", "max"]).round(2))
+
+
+def scoring_speed() -> None:
+    rows = random_table(1_020_000, 30)
+    model = AutoMCM(calibration="training").fit(rows[:20_000], max_scored=100)
+    started, started_on_clock = time.process_time(), time.perf_counter()
+    model.decision_function(rows[20_000:])
+    print(
+        f"\nScoring 1,000,000 × 30 against {len(model.ensemble_.neighbours.rows):,} kept rows: "
+        f"{time.process_time() - started:.1f} CPU seconds, "
+        f"{time.perf_counter() - started_on_clock:.1f} s on {torch.get_num_threads()} threads"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("oddbench", type=Path)
-    parser.add_argument("--part", choices=PARTS, default="set-aside")
+    parser.add_argument("--only", nargs="+", choices=[*TITLES, "speed"], default=[*TITLES, "speed"])
+    parser.add_argument("--part", choices=["set-aside", "development", "all"], default="set-aside")
+    parser.add_argument("--seeds", type=int, default=3, help="draws of the dirty rows and the whole tables")
     parser.add_argument("--networks", action="store_true", help="also train the networks, which is slow")
     parser.add_argument("--csv", type=Path, help="where to write each dataset's figures")
     arguments = parser.parse_args()
-    rows = {}
-    for suite, name, split in splits(arguments.oddbench, arguments.part):
-        rows[suite, name] = row = measure(split, arguments.networks)
-        print(f"{name}: AutoMCM {row['AutoMCM']:.3f}, kNN {row['knn']:.3f}", flush=True)
-    results = pd.DataFrame(rows).T.rename_axis(["suite", "dataset"])
-    if arguments.csv:
-        results.to_csv(arguments.csv)
-    seconds = results.filter(like="seconds")
-    print(summary(results.drop(columns=seconds.columns)).to_string(float_format="{:.3g}".format))
-    print(seconds.agg(["median", "max"]).round(1))
+    results = {}
+    for comparison, title in TITLES.items():
+        if comparison in arguments.only:
+            results[comparison] = measure(comparison, arguments)
+            report(title, results[comparison])
+            if arguments.csv:
+                pd.concat(results, names=["comparison"]).to_csv(arguments.csv)
+    if "speed" in arguments.only:
+        scoring_speed()
 
 
 if __name__ == "__main__":

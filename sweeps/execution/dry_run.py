@@ -30,13 +30,15 @@ class _Stage:
 class _Forecast:
     """Gives each fit its share of the pack that it would really be in."""
 
-    def __init__(self, fits: list[Fit], model: TimeModel, plan: Plan, units: dict[str, int]) -> None:
+    def __init__(
+        self, fits: list[Fit], model: TimeModel, plan: Plan, units: dict[str, int], packs_per_gpu: int
+    ) -> None:
         """`units` counts the cores and the GPUs."""
         self._units = units
         self._shares: dict[str, tuple[str, float]] = {}  # By key: the device and the seconds, if known
         queue = PackQueue(model, plan)
         queue.add(fits)
-        for pack in queue.drain({"cpu": units["cpu"], "cuda": PACKS_PER_GPU * units["cuda"]}):
+        for pack in queue.drain({"cpu": units["cpu"], "cuda": packs_per_gpu * units["cuda"]}):
             if pack.seconds is not None:
                 self._shares |= {fit.key: (pack.device, pack.seconds / len(pack.fits)) for fit in pack.fits}
 
@@ -66,7 +68,7 @@ def dry_run(ready: Preparation) -> list[Table]:
     fits = [fit for stage in stages for fit in stage.new]
     n_stored = len(plan.fits.keys() & ready.results.keys())
     stages.append(_Stage("All", n_stored + len(fits), n_stored, fits))
-    forecast = _Forecast(fits, model, plan, units)
+    forecast = _Forecast(fits, model, plan, units, ready.request.packs_per_gpu or PACKS_PER_GPU)
 
     rows: list[Row] = []
     for stage in stages:

@@ -12,7 +12,6 @@ from sklearn.metrics import average_precision_score
 
 from mcm import AutoMCM
 from mcm.detectors.bulk import Bulk, clumped_share
-from mcm.detectors.flags import find_flags
 from mcm.detectors.neighbours import Neighbours
 from mcm.table_commands import check_file
 from mcm.tables.options import TableOptions
@@ -32,10 +31,10 @@ def method_scores(name: str, train: np.ndarray, scored: np.ndarray, **params: in
     return method.fit_unscaled(train, method.defaults("fair") | params, 0, "cpu").scorer(scored)
 
 
-def plain_neighbours(train: np.ndarray, is_flag: np.ndarray | None = None) -> Neighbours:
-    """The six members without looseness. With no flags either, that is version 2 of the method."""
+def version_2(train: np.ndarray) -> Neighbours:
+    """The method's previous version kept more rows, and scaled flags like numbers."""
     rows = np.random.default_rng(0).permutation(train)[: min(16_000, 2**23 // train.shape[1])]
-    members = Neighbours(rows, typical=np.ones(1), is_flag=is_flag)
+    members = Neighbours(rows, typical=np.ones(1))
     members.typical = np.maximum(members.scores(rows[:1_000]).mean(axis=0), 1e-6)
     return members
 
@@ -67,8 +66,7 @@ def clean(split: Split, with_networks: bool) -> Figures:
         "AutoMCM": votes.mean(axis=1),
         "knn": method_scores("knn", train, test.features),
         "knn-scaled": method_scores("knn-scaled", train, test.features),
-        "version 2": plain_neighbours(train).scores(test.features).mean(axis=1),
-        "no looseness": plain_neighbours(train, find_flags(train)).scores(test.features).mean(axis=1),
+        "version 2": version_2(train).scores(test.features).mean(axis=1),
         "clean=False": AutoMCM(clean=False, device="cpu").train(train, seed=0).score(test.features),
     }
     for _, kinds in model.members_[["scaling", "source"]].items():

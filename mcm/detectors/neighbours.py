@@ -13,8 +13,7 @@ from mcm.detectors.flags import find_flags, mixed_scalers
 from mcm.detectors.rebuilding import WAYS, rebuild
 from mcm.detectors.space import N_NEIGHBOURS, Space, block_rows
 
-_NEARBY_ROWS = 30
-_LOOSENESS_FLOOR = 0.5  # So that a slight miss among rows that repeat exactly does not score without bound
+_TYPICAL_ROWS = 1_000
 _LEAST_TYPICAL = 1e-6
 _TINY = 1e-30
 
@@ -31,43 +30,27 @@ class Neighbours:
     Args:
         rows: The training rows that are kept (N, D).
         typical: Each member's mean error on them (M,), which puts all members on one scale.
-        looseness: Each training row's own score under each scaling (S, N). An error counts for less where
-            the rows nearby are hard to rebuild too. By default it counts the same everywhere.
         is_flag: Which features (D,) stand for categories. By default all are scaled as numbers.
     """
 
-    def __init__(
-        self,
-        rows: np.ndarray,
-        typical: np.ndarray,
-        looseness: np.ndarray | None = None,
-        is_flag: np.ndarray | None = None,
-    ) -> None:
+    def __init__(self, rows: np.ndarray, typical: np.ndarray, is_flag: np.ndarray | None = None) -> None:
         self.rows = rows
         self.typical = typical
         self.is_flag = np.zeros(rows.shape[1], dtype=bool) if is_flag is None else is_flag
         scalers = mixed_scalers(rows, self.is_flag)
         self.spaces = {name: Space(scaler, rows) for name, scaler in scalers.items()}
-        self.looseness = np.ones((len(scalers), len(rows))) if looseness is None else looseness
 
     @classmethod
     def fit(cls, rows: np.ndarray) -> Self:
+        """`rows` are in random order."""
         fitted = cls(rows, typical=np.ones(1), is_flag=find_flags(rows))
-        errors = fitted.scores(rows)
-        fitted.typical = np.maximum(errors.mean(axis=0), _LEAST_TYPICAL)
-        by_scaling = (errors / fitted.typical).reshape(len(rows), len(fitted.spaces), len(WAYS))
-        fitted.looseness = np.ascontiguousarray(by_scaling.mean(axis=2).T)
+        fitted.typical = np.maximum(fitted.scores(rows[:_TYPICAL_ROWS]).mean(axis=0), _LEAST_TYPICAL)
         return fitted
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The constructor's arguments. All else follows from them."""
-        return {
-            "rows": self.rows,
-            "typical": self.typical,
-            "looseness": self.looseness,
-            "is_flag": self.is_flag,
-        }
+        return {"rows": self.rows, "typical": self.typical, "is_flag": self.is_flag}
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
         return type(self), tuple(self.arrays.values())
@@ -95,11 +78,10 @@ class Neighbours:
     def _rebuild(self, rows: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """The scores (B, M), and for each scaling the features' weights in them (B, ways, D)."""
         all_errors, all_weights = [], []
-        for space, looseness in zip(self.spaces.values(), self.looseness, strict=True):
+        for space in self.spaces.values():
             scaled = space.scaler.transform(rows)
             found = space.neighbours(scaled, N_NEIGHBOURS)
             errors, weights = rebuild(scaled, space.scaled, found)
-            nearby = looseness[found[:, :_NEARBY_ROWS]].mean(axis=1, keepdims=True)
-            all_errors.append(errors * np.sqrt((1 + _LOOSENESS_FLOOR) / (nearby + _LOOSENESS_FLOOR)))
+            all_errors.append(errors)
             all_weights.append(weights)
         return np.hstack(all_errors) / self.typical, all_weights

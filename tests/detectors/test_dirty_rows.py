@@ -81,7 +81,7 @@ def test_check_finds_a_clump_of_anomalies(mcm):
     assert mcm("check t.csv -o wary.csv").status == 0
     assert mcm("check t.csv -o trusting.csv --set clean=true").status == 0
     assert roc_auc_score(labels, pd.read_csv("wary.csv")["score"]) > 0.98
-    assert roc_auc_score(labels, pd.read_csv("trusting.csv")["score"]) < 0.5
+    assert average_precision_score(labels, pd.read_csv("trusting.csv")["score"]) < 0.2
 
 
 def test_categories_that_mean_nothing_do_not_drown_the_measurements():

@@ -42,7 +42,7 @@ class AutoMaskedCellModelling(SingleMethod):
             return cost
         kept = min(shape.train_rows, auto.most_kept_rows(shape.features, params["budget"]))
         seconds_per_row = 1e-5 + 3e-7 * shape.features + 5e-11 * kept * (shape.features + 15)
-        seconds = seconds_per_row * (kept + shape.scored_rows)
+        seconds = seconds_per_row * (min(kept, 1_000) + shape.scored_rows)
         if not params["clean"]:
             seconds += 0.3 + 1.5e-5 * shape.scored_rows
         return cost._replace(cpu_seconds=seconds)

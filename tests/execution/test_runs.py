@@ -72,6 +72,8 @@ def test_dry_run_counts_stages_and_writes_nothing(mcm):
 @pytest.mark.figures
 def test_a_cut_down_paper_makes_every_table_and_figure(mcm, monkeypatch):
     monkeypatch.setattr(latency, "free_bytes", lambda device: 2**26)
+    for name, size in {"SYNTHETIC_NORMALS": 400, "SYNTHETIC_ANOMALIES": 40, "_MOST_COMPONENTS": 2}.items():
+        monkeypatch.setattr(f"sweeps.data.synthetic.{name}", size)
     cuts = (
         "--set lr=0.001,0.01 --set diversity_weight=1,20 --set icl.n_models=1 --set icl.units=16 "
         "--set goad.n_views=8"

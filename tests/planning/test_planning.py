@@ -64,7 +64,11 @@ def test_keys_hash_what_decides_a_result_and_nothing_else():
 
 @pytest.mark.parametrize("name", built_in_studies())
 def test_every_built_in_study_plans(name):
-    assert columns_of(planner_for(name, datasets=[] if name == "paper-small" else ["wine"]))
+    planner = planner_for(name, datasets=[] if name == "paper-small" else ["wine", "wbc"])
+    rounds_of(planner)
+    cells = [cell for study in planner.plan.studies for cell in study.cells]
+    assert cells
+    assert all(cell.keys for cell in cells if cell.method != "ensemble")  # Those wait for their members.
 
 
 def test_variants_wait_for_tuning_and_start_from_its_winner():

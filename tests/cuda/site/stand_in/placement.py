@@ -46,6 +46,21 @@ def _in_tf32(operation):
     return product
 
 
+def _in_bf16(operation):
+    """The same numbers by way of fp32. A processor without bf16 would take 40 times as long."""
+    return lambda *factors: operation(*(factor.float() for factor in factors)).bfloat16()
+
+
+def _kernel(operation, inputs):
+    if operation.overloadpacket not in _PRODUCTS:
+        return operation
+    if inputs[0].dtype == torch.bfloat16:
+        return _in_bf16(operation)
+    if inputs[0].dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32":
+        return _in_tf32(operation)
+    return operation
+
+
 def _check(operation, arguments, inputs):
     packet = operation.overloadpacket
     if operation.namespace == "mkldnn":
@@ -86,11 +101,7 @@ class _Kernels(TorchDispatchMode):
                 with self:
                     return operation.redispatch(torch.DispatchKeySet(torch.DispatchKey.CPU), *arguments)
             _check(operation, arguments, inputs)
-            tf32 = operation.overloadpacket in _PRODUCTS and inputs[0].dtype == torch.float32
-            tf32 = tf32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
-            result = graphs.run(
-                operation, _in_tf32(operation) if tf32 else operation, arguments, options, on_gpu
-            )
+            result = graphs.run(operation, _kernel(operation, inputs), arguments, options, on_gpu)
             if not operation._schema.is_mutable:
                 _mark(result, True)
             return result

@@ -166,7 +166,7 @@ class CategoryColumn(UsedColumn):
         categories = ranked["spelling"].tolist()[:MAX_CATEGORIES]
         pooled = ranked.index.tolist()[MAX_CATEGORIES:]
 
-        note = f"{len(categories)} categories, one-hot"
+        note = "1 category" if len(categories) == 1 else f"{len(categories)} categories, one-hot"
         if pooled:
             note += f"; {len(pooled)} rarer ones pooled"
         # The more categories were seen just once, the less of a surprise a new one is.

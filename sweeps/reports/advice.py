@@ -9,7 +9,7 @@ from sweeps.reports.naming import capitalised, study_anchor
 from sweeps.reports.pair_tests import PairTests
 from sweeps.reports.standings import Standing, Standings, standings_of, widely_run
 from sweeps.reports.table import counted, duration, percent, sentences, some
-from sweeps.reports.tables.leaderboard import rating_in_words, transfer_in_words
+from sweeps.reports.tables.leaderboard import rating_in_words, transfer_in_words, were_developed
 from sweeps.reports.transfer import transfers
 from sweeps.reports.view import StudyView
 
@@ -43,12 +43,12 @@ def _by_size(standings: Standings) -> str:
 
 def _unseen(part: StudyView) -> Iterator[str]:
     unseen = ranking.on_unseen_datasets(part)
-    for column, datasets in ranking.development_sets(part).items():
-        text = f"{part.label(column)} was developed on {len(datasets)} of the datasets."
-        if unseen and (standing := unseen.of(column)):
+    for columns, n_datasets in ranking.developed_together(part):
+        text = f"{were_developed(part, columns)} on {n_datasets} of the datasets."
+        if unseen and (standing := unseen.of(columns[0])):
             text += (
-                f" On {counted(unseen.n_datasets, 'other')} it ranks {unseen.place_of(standing)} of "
-                f"{len(unseen.best_first)}, Elo {rating_in_words(standing)}."
+                f" On {counted(unseen.n_datasets, 'other')}, {part.label(columns[0])} ranks "
+                f"{unseen.place_of(standing)} of {len(unseen.best_first)}, Elo {rating_in_words(standing)}."
             )
         yield text
 

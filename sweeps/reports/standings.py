@@ -98,6 +98,14 @@ def development_sets(view: StudyView) -> dict[str, list[str]]:
     return found
 
 
+def developed_together(view: StudyView) -> list[tuple[list[str], int]]:
+    """Columns that were developed on the same datasets, and the number of those."""
+    by_datasets: dict[tuple[str, ...], list[str]] = {}
+    for column, datasets in development_sets(view).items():
+        by_datasets.setdefault(tuple(datasets), []).append(column)
+    return [(columns, len(datasets)) for datasets, columns in by_datasets.items()]
+
+
 def on_unseen_datasets(view: StudyView) -> Standings | None:
     """Without any dataset that a column was developed on. None if that leaves all of them, or none."""
     seen = development_sets(view)

@@ -47,11 +47,16 @@ def _left_out(whole: StudyView, standings: Standings) -> Iterator[str]:
         yield f"Rated but not listed, since labels chose their settings: {some(with_labels)}."
 
 
+def were_developed(view: StudyView, columns: list[str]) -> str:
+    verb = "was" if len(columns) == 1 else "were"
+    return f"{some(map(view.label, columns))} {verb} developed"
+
+
 def development_notes(view: StudyView) -> list[str]:
     return [
-        f"{view.label(column)} was developed on {len(datasets)} of the study's {len(view.record.datasets)} "
-        "datasets, which flatters it there."
-        for column, datasets in ranking.development_sets(view).items()
+        f"{were_developed(view, columns)} on {n_datasets} of the study's {len(view.record.datasets)} "
+        "datasets, which flatters the results there."
+        for columns, n_datasets in ranking.developed_together(view)
     ]
 
 
@@ -115,7 +120,9 @@ def in_common_table(standings: Standings) -> Table:
 
 def unseen_table(whole: StudyView, standings: Standings) -> Table:
     columns = some(map(whole.label, ranking.development_sets(whole)))
-    caption = f"On the {counted(standings.n_datasets, 'dataset')} that {columns} was not developed on."
+    caption = (
+        f"On the {counted(standings.n_datasets, 'dataset')} that played no part in developing {columns}."
+    )
     return _standings_table(standings, "unseen", "ranking without the development datasets", caption, whole)
 
 

@@ -120,9 +120,7 @@ def in_common_table(standings: Standings) -> Table:
 
 def unseen_table(whole: StudyView, standings: Standings) -> Table:
     columns = some(map(whole.label, ranking.development_sets(whole)))
-    caption = (
-        f"On the {counted(standings.n_datasets, 'dataset')} that played no part in developing {columns}."
-    )
+    caption = f"On the {counted(standings.n_datasets, 'dataset')} that were not used to develop {columns}."
     return _standings_table(standings, "unseen", "ranking without the development datasets", caption, whole)
 
 

@@ -17,6 +17,7 @@ def short_timings(monkeypatch):
 @pytest.mark.parametrize(
     ("device", "step"), [("cpu", "eager"), pytest.param("cuda", "graph", marks=pytest.mark.cuda)]
 )
+@pytest.mark.slow
 def test_a_sound_machine_passes(mcm, device, step):
     status, out, _ = mcm(f"doctor --device {device}")
     assert status == 0, out

@@ -92,6 +92,7 @@ def test_destroying_a_graph_frees_the_workspace_that_another_uses_and_the_error_
             call()
 
 
+@pytest.mark.slow
 def test_other_threads_and_processes_have_the_device_unless_it_is_hidden(stand_in):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(lambda: torch.ones(1, device="cuda").is_cuda).result()

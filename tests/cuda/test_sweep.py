@@ -47,6 +47,7 @@ def test_tuning_on_the_gpu_through_ray_gives_the_table_of_the_cpu(start_mcm):
     pd.testing.assert_frame_equal(report_table("tuning", "gpu"), report_table("tuning", "cpu"), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_every_gpu_method_trains_and_scores_on_the_device():
     names = [name for name, method in built_in_methods().items() if method.uses_gpu]
     study = write("gpu.yaml", f"datasets: [wine]\nseeds: [0]\nmethods: [{', '.join(names)}]")

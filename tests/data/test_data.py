@@ -207,6 +207,7 @@ def test_row_counters_and_running_dates_do_not_reveal_that_anomalies_come_last()
 
 
 @given(st.integers(0, 99), st.sampled_from(["released", "fair", "adbench"]))
+@pytest.mark.slow
 def test_changing_test_rows_changes_nothing_that_was_fitted(seed, protocol):
     table = orders(80, seed).assign(counter=range(80), at=pd.date_range("2024-01-01", periods=80))
     table = parse_new_table(table, TableOptions())[0]

@@ -30,6 +30,7 @@ def test_the_search_finds_the_nearest_rows(n_rows, hides):
     np.testing.assert_allclose(np.take_along_axis(distances, found, 1), np.sort(distances)[:, :10], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_among_equally_near_rows_the_batch_changes_no_score():
     rows = np.random.default_rng(0).integers(3, size=(4_000, 9)) / 7
     neighbours = Neighbours.fit(rows[:3_900])

@@ -58,6 +58,7 @@ def test_no_report_prints_the_table_and_leaves_the_files_for_later(mcm):
     assert report_table("table-01").loc["wine", "lof"] == pytest.approx(stored)
 
 
+@pytest.mark.slow
 def test_dry_run_counts_stages_and_writes_nothing(mcm):
     line = f"run ablation -d wine --seeds 0 --executor inline --no-report {TINY_FLAGS}"
     out = mcm(f"{line} --dry-run").out
@@ -155,6 +156,7 @@ methods:
     assert {"Default", "Label-free", "Test-picked", "Leak"} <= set(report_table("s-selection", "honest"))
 
 
+@pytest.mark.slow
 def test_a_pack_out_of_memory_is_split_and_a_raising_fit_fails_alone_and_is_retried(mcm, monkeypatch):
     def fussy(recipe, members, *rest):
         if len(members) > 2:
@@ -198,6 +200,7 @@ def test_the_documented_detector_reaches_the_leaderboard_and_editing_it_retrains
     assert "Trained 2 fits" in mcm(command).out
 
 
+@pytest.mark.slow
 def test_classes_by_import_path_with_a_search_space():
     study = write("s.yaml", """
 datasets: wbc

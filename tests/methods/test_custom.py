@@ -284,6 +284,7 @@ def own_clock(monkeypatch):
 
 
 @pytest.mark.usefixtures("own_clock")
+@pytest.mark.slow
 def test_a_first_calls_cost_is_not_charged_and_a_dry_run_goes_by_stored_times(mcm):
     write("d.py", CLOCKED)
     line = "run benchmark -d wine -m d.py:D --executor inline --no-report --seeds"

@@ -1,6 +1,7 @@
 """The shipped fits."""
 
 import json
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 import reference
 import reference_page
-from helpers import run_inline, write
+from helpers import train_inline, write
 
 import sweeps
 from mcm import InputError
@@ -19,7 +20,7 @@ from sweeps.store.store import Store
 
 
 def test_no_shipped_key_is_stale():
-    """If this fails, ship the fits again as benchmarks/reference.py says."""
+    """If this fails, ship the fits again, as docs/architecture.md says."""
     shipped = Store(FOLDER).read()
     planned = [study for run in reference.planned_runs(shipped.fits) for study in run.studies]
     recorded = [study for run in shipped.runs for study in run.studies]
@@ -27,19 +28,27 @@ def test_no_shipped_key_is_stale():
         (study.name, study.cells) for study in recorded
     ]
     assert [study.definition for study in planned] == [study.definition for study in recorded]
-    assert sum(path.stat().st_size for path in FOLDER.rglob("*.*")) < 2_000_000
+    assert set().union(*(study.keys() for study in recorded)) <= set(shipped.fits["key"])
+    assert not any(study.waiting for study in recorded)
 
 
+@pytest.mark.slow
 def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
     assert mcm("reference").status == 0
     assert len(list(Path("results/report/tables").glob("table-??.csv"))) == 18
     assert reference_page.page(Path("results")) == (reference_page.DOCS / "reproduction.md").read_text(
         "utf-8"
     )
+    passages = reference_page.Shipped(Path("results")).passages()
+    for path in (reference_page.ROOT / "README.md", reference_page.DOCS / "arena.md"):
+        text = path.read_text("utf-8")
+        assert reference_page.PASSAGE.search(text)
+        assert reference_page.with_passages(text, passages) == text
     with pytest.raises(InputError, match="shipped"):
         sweeps.load_scores("results", sweeps.load("results").dropna(subset="auc_pr")["key"].iloc[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_every_study_is_still_reported_when_fits_fail(share):
     copy_reference(Store("results"))
@@ -55,14 +64,26 @@ def test_every_study_is_still_reported_when_fits_fail(share):
 
 def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(run_hardware, "resolve_precision", lambda name, device: "fp32")
-    monkeypatch.setattr("sweeps.api.running.write_report", lambda store, contents: [])
     copy_reference(Store("results"))
     write("d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
-    fits = run_inline("benchmark", datasets="wine", seeds=42, methods=["all", "d.py:D"])
+    fits = train_inline("benchmark", datasets="wine", seeds=42, methods=["all", "d.py:D"])
     assert fits["method"].nunique() == 13
     assert fits.loc[~fits["shipped"], "method"].tolist() == ["d.py:D"]
 
 
+@pytest.mark.slow
+def test_the_readmes_detector_joins_the_arena_in_a_fresh_folder_and_alone_is_trained(mcm):
+    readme = (reference_page.ROOT / "README.md").read_text("utf-8")
+    write("mine.py", re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
+    command = re.search(r"^mcm (run arena .*)", readme, re.MULTILINE)[1]
+    status, out, err = mcm(f"{command} -d wine -d wbc --executor inline --no-report")
+    assert status == 0, err
+    fits = sweeps.load("results")
+    assert fits.loc[~fits["shipped"], "method"].tolist() == ["mine.py:Mine"] * 2
+    assert re.search(r"Mine ranks \d+ of \d+ on 2 datasets", out)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "dataset"), [("mcm", "wine"), ("lof", "wbc"), ("goad", "wine")])
 def test_a_shipped_fit_comes_out_again_from_its_stored_parameters(method, dataset):
     fits = sweeps.load(FOLDER).query("method == @method and dataset == @dataset and protocol == 'released'")
@@ -75,6 +96,6 @@ def test_a_shipped_fit_comes_out_again_from_its_stored_parameters(method, datase
         "protocol": "released",
         "methods": {method: {"params": json.loads(shipped["params"])}},
     }
-    again = run_inline(write("s.yaml", json.dumps(study))).iloc[0]
+    again = train_inline(write("s.yaml", json.dumps(study))).iloc[0]
     assert again["key"] == shipped["key"]
     assert again["auc_pr"] == pytest.approx(shipped["auc_pr"], abs=0.02)

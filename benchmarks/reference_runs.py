@@ -1,0 +1,41 @@
+"""The runs whose fits ship with the package. reference.py trains and ships them."""
+
+from pathlib import Path
+
+from sweeps.studies.request import Request
+
+UNAVAILABLE = {"census", "fraud"}
+SMALLEST = ["breastw", "glass", "ionosphere", "pima", "wbc", "wine"]
+SMALLER = [
+    *SMALLEST,
+    *("arrhythmia", "cardio", "cardiotocography", "mammography", "optdigits", "pendigits"),
+    *("satellite", "satimage-2", "thyroid"),
+]
+
+# These are complete, and `mcm reference` reports them. The page opens with the last one's subject.
+RUNS = [
+    Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
+    Request(["arena", "arena-dirty"]),
+    Request(["published"], seeds=[42], skip_missing=True),
+    Request(["paper-small"]),
+]
+
+# These fill in the claims' untuned column. Their fits are shipped, and their records are not.
+_DEFAULTS = {"lr": [0.001], "diversity_weight": [20]}
+UNTUNED = [
+    Request(["ablation", "masking"], datasets=SMALLEST, methods=["mcm"], seeds=[42], overrides=_DEFAULTS),
+    Request(["contamination"], datasets=["breastw"], methods=["mcm"], seeds=[42], overrides=_DEFAULTS),
+]
+
+# These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
+# there on any machine. A run moves to RUNS once it is complete.
+FURTHER = [
+    Request(["ablation", "masking"], datasets=SMALLER, seeds=[42], published_settings=True),
+    Request([str(Path(__file__).with_name("arena-further.yaml"))]),
+    Request(["ablation", "masking"], datasets=SMALLER, seeds=[42, 0], published_settings=True),
+    Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
+    Request(["published"], skip_missing=True),
+    Request(["contamination"], seeds=[42], published_settings=True),
+    Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),
+    Request(["diversity-weight"], datasets=SMALLER, seeds=[42], published_settings=True),
+]

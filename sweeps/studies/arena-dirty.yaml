@@ -1,0 +1,21 @@
+description: The arena's cheap methods at their defaults, with 5% anomalies among the training rows
+datasets: [oddbench-100, classic-32]
+seeds: [42]
+protocol: fair
+protocols: {oddbench: given}
+select: label-free
+train_contamination: [0.05]
+max_train_rows: 2000
+reuse_shipped: true
+methods:
+  mcm-auto:
+  mcm-auto-unclean: {method: mcm-auto, params: {clean: false}}
+  knn:
+  knn-scaled:
+  lof:
+  iforest:
+  ocsvm:
+  ecod:
+  norm:
+report:
+  leaderboard: true

@@ -1,0 +1,44 @@
+description: Which detector should I use? Detectors on 132 datasets, with no test label in any choice
+datasets: [oddbench-100, classic-32]
+seeds: [42]
+protocol: fair
+protocols: {oddbench: given}
+select: label-free
+max_train_rows: 2000
+reuse_shipped: true
+# A search tries the default and eleven random settings, the same on every dataset.
+sampler: random
+budget: 12
+methods:
+  mcm-auto:
+  knn:
+  knn-scaled:
+  lof:
+  iforest:
+  ocsvm:
+  ecod:
+  norm:
+  knn-label-free: &knn
+    method: knn
+    search: {scaling: &scalings [none, standard, minmax, quantile], n_neighbors: [1, 5, 10, 20]}
+  knn-transfer: {<<: *knn, select: transfer}
+  knn-scaled-label-free: &knn-scaled
+    method: knn-scaled
+    search: {n_neighbors: [1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 40, 50]}
+  knn-scaled-transfer: {<<: *knn-scaled, select: transfer}
+  lof-label-free: &lof
+    method: lof
+    search: {scaling: *scalings, n_neighbors: [5, 10, 20, 50]}
+  lof-transfer: {<<: *lof, select: transfer}
+  iforest-label-free: &iforest
+    method: iforest
+    search: {n_estimators: [100, 300], max_samples: [64, 256, 1024], max_features: [0.5, 1]}
+  iforest-transfer: {<<: *iforest, select: transfer}
+  ocsvm-label-free: &ocsvm
+    method: ocsvm
+    search: {scaling: *scalings, nu: [0.1, 0.5], gamma_factor: [0.25, 1, 4]}
+  ocsvm-transfer: {<<: *ocsvm, select: transfer}
+  knn+iforest: {ensemble: [knn, iforest]}
+  knn+lof: {ensemble: [knn, lof]}
+report:
+  leaderboard: true

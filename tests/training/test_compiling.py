@@ -15,6 +15,8 @@ from mcm.training import optimiser
 def test_a_step_traces_without_a_break_and_keeps_its_numbers(monkeypatch, n_features, structure):
     for module in (autoencoder, masking, network, products, optimiser):
         monkeypatch.setattr(module, "on_cpu", lambda tensor: False)
+    # As on a GPU. Otherwise only the plain step would emulate bf16, and sum in another order.
+    monkeypatch.setattr(products, "has_bf16", lambda device: True)
     recipe = Recipe(n_masks=3, hidden=16, latent=8, precision="bf16", structure=structure)
     rows = torch.randn(2, 45, n_features, generator=torch.Generator().manual_seed(0))
 

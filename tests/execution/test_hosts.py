@@ -27,6 +27,8 @@ IMPATIENT = {
 def test_a_pulled_cable_and_a_host_powered_off_lose_no_fit_and_store_none_twice():
     if not (TEST_HOSTS.exists() and shutil.which("ip") and os.geteuid() == 0):
         pytest.skip("needs ../shared/bin/test-hosts, iproute2 and root")
+    if any(folder.resolve().is_relative_to("/tmp") for folder in (ROOT, Path(sys.prefix))):
+        pytest.skip("the hosts have their own /tmp, so they cannot see a checkout or a Python in ours")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:  # Each host has its own /tmp.
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""Model files and pickles of every earlier format. Never make these fixtures again: add others beside them.
+"""Model files and pickles of every format. Never make these fixtures again: add others beside them.
 
 Each CSV file holds rows, and the scores that the release which wrote the models gave them.
 """
@@ -26,6 +26,10 @@ OLD_MODELS = [
     ("model-2-mixed-mcm.pickle", "model-2-mixed-rows.csv", "score-mcm"),
     ("model-2-mixed-auto.mcm", "model-2-mixed-rows.csv", "score-auto"),
     ("model-2-mixed-auto.pickle", "model-2-mixed-rows.csv", "score-auto"),
+    ("model-3-mixed-mcm.mcm", "model-3-mixed-rows.csv", "score-mcm"),
+    ("model-3-mixed-mcm.pickle", "model-3-mixed-rows.csv", "score-mcm"),
+    ("model-3-mixed-auto.mcm", "model-3-mixed-rows.csv", "score-auto"),
+    ("model-3-mixed-auto.pickle", "model-3-mixed-rows.csv", "score-auto"),
 ]
 
 
@@ -47,11 +51,12 @@ def test_an_old_model_gives_its_stored_scores_also_once_it_is_saved_again(name, 
 
 @pytest.mark.parametrize("suffix", ["mcm", "pickle"])
 @pytest.mark.parametrize("method", ["mcm", "auto"])
-def test_an_old_model_flags_the_same_rows_and_describes_its_columns(method, suffix):
-    rows = pd.read_csv(FIXTURES / "model-2-mixed-rows.csv", dtype="str")
-    model = opened(f"model-2-mixed-{method}.{suffix}")
+@pytest.mark.parametrize(("version", "identifier"), [(2, "order_id"), (3, "order")])
+def test_an_old_model_flags_the_same_rows_and_describes_its_columns(version, identifier, method, suffix):
+    rows = pd.read_csv(FIXTURES / f"model-{version}-mixed-rows.csv", dtype="str")
+    model = opened(f"model-{version}-mixed-{method}.{suffix}")
     assert model.predict(rows).tolist() == rows[f"flag-{method}"].astype(int).tolist()
-    assert model.columns_["order_id"] == "left out: looks like an identifier"
+    assert model.columns_[identifier] == "left out: looks like an identifier"
     assert model.columns_["arrived"] == "date: time since left"
     assert model.get_params()["calibration"] == "held-out"
 

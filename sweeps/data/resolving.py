@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from mcm.errors import InputError, unknown_name
@@ -36,9 +37,10 @@ def resolve_datasets(names: Iterable[str], label: str | None, options: TableOpti
     return found
 
 
-def names_in(name: str) -> set[str]:
+@cache
+def names_in(name: str) -> frozenset[str]:
     """The known datasets that a suite or a name stands for."""
-    return {source.name for source in _named(name)}
+    return frozenset(source.name for source in _named(name))
 
 
 def _named(name: str) -> list[Source]:

@@ -23,6 +23,7 @@ from sweeps.store.store import Store, new_id
 _FOLDERS = ("report", "report/tables", "report/figures")
 _LISTS = "report/written"
 _LIST_KEY = "mcm_report_files"
+_FILES_AT_ONCE = 16  # Each mostly waits for a disk or a bucket.
 _REPORT_FILE = re.compile(r"report/([^/]+\.(html|txt)|(tables|figures)/.+\.(csv|md|tex|png|pdf|svg))")
 
 
@@ -39,9 +40,15 @@ def _read_all(store: Store, names: list[str]) -> dict[str, bytes]:
                 raise
             return None  # Another build has just removed it.
 
-    with ThreadPoolExecutor(16) as pool:
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
         found = zip(names, pool.map(read, names), strict=True)
         return {name: content for name, content in found if content is not None}
+
+
+def _write_all(store: Store, files: Mapping[str, bytes]) -> None:
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        for written in [pool.submit(store.location.write, name, content) for name, content in files.items()]:
+            written.result()
 
 
 def _lists(store: Store) -> dict[str, dict[str, Any]]:
@@ -117,9 +124,8 @@ class ReportFolder:
         digests = {name: _digest(content) for name, content in files.items()}
         listed = {_LIST_KEY: digests, "sources": sources}
         location.write(list_name, json.dumps(listed | {"stamp": ""}).encode())
-        for name, content in files.items():
-            if self._digests.get(name) != digests[name]:
-                location.write(name, content)
+        changed = {name: files[name] for name in files if self._digests.get(name) != digests[name]}
+        _write_all(self._store, changed)
         # A table from an earlier run must not pass for a current one.
         for name in [*sorted(self._own - set(files), reverse=True), *self._lists]:
             location.delete(name)

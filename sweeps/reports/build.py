@@ -12,6 +12,7 @@ from sweeps.reports.metrics import metrics_named, metrics_of
 from sweeps.reports.naming import CLAIMS, LARGEST_GAPS, PAGE, VERDICTS, file_stem, slug
 from sweeps.reports.overview import Overview
 from sweeps.reports.pair_tests import challengers
+from sweeps.reports.palette import assign_looks
 from sweeps.reports.picture import Picture
 from sweeps.reports.render.formats import to_csv, to_markdown
 from sweeps.reports.render.latex import to_latex
@@ -91,8 +92,18 @@ def _name_apart(items: Sequence[Table | Picture], study: str, taken: set[str]) -
         taken.add(item.name)
 
 
-def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> dict[StudyView, Section]:
-    sections = {}
+def _turn(view: StudyView) -> int:
+    """When a study's section is built, which also decides who keeps a file name that two studies want."""
+    if view.record.name not in built_in_studies():
+        return 2  # An edited copy must not take the place of the paper's table.
+    if view.block.leaderboard:
+        return 1  # Its tables take long, and the others' figures can be written meanwhile.
+    return 0
+
+
+def _study_sections(
+    store: Store, views: list[StudyView], faults: list[str]
+) -> Iterator[tuple[StudyView, Section]]:
     tables = {
         CLAIMS,
         VERDICTS,
@@ -100,8 +111,7 @@ def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> 
         *(file_stem(view.record.name, "reproduction") for view in views),
     }
     figures: set[str] = set()
-    # An edited copy must not take the place of the paper's table.
-    for view in sorted(views, key=lambda view: view.record.name not in built_in_studies()):
+    for view in sorted(views, key=_turn):
         artifacts = _artifacts(store, view)
         try:
             section = study_section(view, artifacts)
@@ -110,7 +120,22 @@ def _study_sections(store: Store, views: list[StudyView], faults: list[str]) -> 
             continue
         _name_apart(section.tables + section.details, view.record.name, tables)
         _name_apart(section.pictures, view.record.name, figures)
-        sections[view] = section
+        yield view, section
+
+
+def _drawn_sections(
+    store: Store, views: list[StudyView], faults: list[str], n_jobs: int
+) -> dict[StudyView, Section]:
+    sections = {}
+
+    def pictures() -> Iterator[tuple[StudyView, list[Picture]]]:
+        for view, section in _study_sections(store, views, faults):
+            sections[view] = section
+            yield view, section.pictures
+
+    for view, error in draw_pictures(pictures(), assign_looks(views), ReportFolder(store), n_jobs).items():
+        faults.append(describe_fault(view.record.name, error))
+        del sections[view]
     return {view: sections[view] for view in views if view in sections}
 
 
@@ -155,11 +180,7 @@ def write_report(
     stored = StoredFits(contents.fits)
     joined = join_runs(contents.runs, stored, run_id)
     _refuse_unknown_metrics(metrics, joined)
-    by_study = _study_sections(store, views_of(joined, stored, metrics), joined.faults)
-    pictures = {view: section.pictures for view, section in by_study.items()}
-    for view, error in draw_pictures(pictures, ReportFolder(store), n_jobs).items():
-        joined.faults.append(describe_fault(view.record.name, error))
-        del by_study[view]
+    by_study = _drawn_sections(store, views_of(joined, stored, metrics), joined.faults, n_jobs)
 
     overview = Overview(by_study)
     sections = list(by_study.values())

@@ -1,15 +1,15 @@
 """Gives each figure its files: those that the report's folder holds already, or new ones."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sweeps.reports.folder import ReportFolder
 from sweeps.reports.naming import FIGURE_FORMATS
-from sweeps.reports.palette import assign_looks, names_in_legends
-from sweeps.reports.picture import Picture
+from sweeps.reports.palette import names_in_legends
+from sweeps.reports.picture import Looks, Picture
 from sweeps.reports.view import StudyView
 
 
@@ -32,22 +32,22 @@ def _reuse(picture: Picture, folder: ReportFolder) -> bool:
 
 
 def draw_pictures(
-    pictures: dict[StudyView, list[Picture]], folder: ReportFolder, n_jobs: int
+    pictures: Iterable[tuple[StudyView, list[Picture]]], looks: Looks, folder: ReportFolder, n_jobs: int
 ) -> dict[StudyView, Exception]:
     """Returns the fault of each study with a figure that could not be drawn.
 
     Figures are put together here. Writing them takes far longer, and `n_jobs` processes share that.
+    They begin on one study's figures while `pictures` is still working out the next study.
     """
     from joblib import Parallel, delayed
 
     from sweeps.reports.figures import saving
 
-    looks = assign_looks(pictures)
     faults: dict[StudyView, Exception] = {}
     drawn: list[tuple[StudyView, Picture]] = []
 
     def jobs() -> Iterator[Any]:
-        for view, own in pictures.items():
+        for view, own in pictures:
             own_looks = {name: looks[name] for names in names_in_legends(view) for name in names}
             source_of_looks = hashlib.sha256(repr(own_looks).encode()).hexdigest()[:16]
             for picture in own:

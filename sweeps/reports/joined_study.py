@@ -23,6 +23,13 @@ def scenario_of(cell: Cell) -> tuple[Any, ...]:
     return cell.dataset, cell.train_contamination, cell.anomaly_type
 
 
+def scene_of(cell: Cell) -> str:
+    """The dataset, with the type of its anomalies if they are made up."""
+    if cell.anomaly_type:
+        return f"{cell.dataset}, {cell.anomaly_type}"
+    return cell.dataset
+
+
 @dataclass
 class JoinedStudy:
     record: StudyRecord  # With the cells to show

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sweeps.reports.joined_study import scene_of
 from sweeps.reports.metrics import sign_of
 from sweeps.reports.table import DECIMALS, CellName, Value, percent
 from sweeps.store.records import Cell, Metric
@@ -66,10 +67,7 @@ class Measured:
 
     @cached_property
     def scene(self) -> str:
-        """The dataset, with the type of its anomalies if they are made up."""
-        if self.cell.anomaly_type:
-            return f"{self.cell.dataset}, {self.cell.anomaly_type}"
-        return self.cell.dataset
+        return scene_of(self.cell)
 
     @cached_property
     def row(self) -> str:

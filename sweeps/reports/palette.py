@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import count
 
+from sweeps.reports.joined_study import scene_of
 from sweeps.reports.statistics import MOST_COLUMNS
 from sweeps.reports.view import StudyView
 
@@ -15,8 +16,8 @@ COLOURS = (
 
 def names_in_legends(view: StudyView) -> list[list[str]]:
     """The groups of names that may stand in one legend."""
-    items = view.measured()
-    names = [view.columns, [item.cell.entry for item in items], [item.scene for item in items]]
+    cells = view.record.cells
+    names = [view.columns, [cell.entry for cell in cells], [scene_of(cell) for cell in cells]]
     groups = [list(dict.fromkeys(group)) for group in names]
     return [group for group in groups if len(group) <= MOST_COLUMNS]
 

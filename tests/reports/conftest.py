@@ -5,7 +5,7 @@ import re
 import shutil
 import warnings
 from datetime import UTC, datetime
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -158,9 +158,10 @@ def store(request, monkeypatch):
         made_up.figures.append(figure)
         return dict.fromkeys(("png", "pdf", "svg"), str(len(made_up.figures)).encode())
 
-    def leave_blank(pictures, folder, n_jobs):
-        for picture in chain(*pictures.values()):
-            picture.files = dict.fromkeys(("png", "pdf", "svg"), b"blank")
+    def leave_blank(pictures, looks, folder, n_jobs):
+        for _, own in pictures:
+            for picture in own:
+                picture.files = dict.fromkeys(("png", "pdf", "svg"), b"blank")
         return {}
 
     monkeypatch.setattr(saving, "save", keep)

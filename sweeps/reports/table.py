@@ -149,6 +149,8 @@ def some(names: Iterable[str], most: int = 10, separator: str = ", ") -> str:
     distinct = list(dict.fromkeys(names))
     if len(distinct) == most + 1:  # Its name is no longer than "and 1 more".
         most += 1
+    if any(separator in name for name in distinct):  # Such as "wine, 1% contaminated"
+        separator = "; "
     listed = separator.join(distinct[:most])
     if len(distinct) > most:
         return f"{listed} and {len(distinct) - most:,} more"

@@ -3,6 +3,13 @@
 import pytest
 from helpers import TINY, run_inline, write
 
+from sweeps.reports.table import some
+
+
+def test_names_with_commas_stay_apart_in_a_list():
+    assert some(["wine", "wbc"]) == "wine, wbc"
+    assert some(["wine, local", "wine, global"]) == "wine, local; wine, global"
+
 
 @pytest.mark.slow
 def test_overrides_count_only_where_they_reached_a_fit(store):

@@ -123,6 +123,14 @@ def test_the_masks_table_leaves_out_fits_without_the_check(store):
     assert "Fits on old were stored without this check." in store.text("tables/s-masks.md")
 
 
+def test_the_masks_table_has_no_note_on_a_column_without_masks(store):
+    checked = {"auc_pr": 0.8, "flat_mask_auc_pr": 0.7, "mask_mean": 0.5, "mask_sd": 0.25}
+    store.run("s", {("a", "mcm"): [[checked]], ("a", "rival"): [[{"auc_pr": 0.5, **BLEW_UP}]]})
+    store.report()
+    assert "rival on a" in store.text("tables/s-auc-pr.md")
+    assert "rival" not in store.text("tables/s-masks.md")
+
+
 @pytest.mark.parametrize(("darkest", "is_flat"), [(0.48, True), (0.1, False)])
 @pytest.mark.figures
 def test_a_caption_says_why_a_picture_of_masks_is_grey(store, darkest, is_flat):

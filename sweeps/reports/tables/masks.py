@@ -93,4 +93,5 @@ def masks_table(view: StudyView) -> Table:
         f"more than {NEGLIGIBLE} that way are said to help, which is a description and no test."
     )
     header = ["Dataset", "Column", "Mask mean", "Mask sd", label, f"Flat {label}", "Change", "The masks"]
-    return study_table(view, "masks", "what the masks do", header, rows, caption=caption, notes=notes)
+    shown = view.only(columns)  # Or its notes would name columns that it does not have.
+    return study_table(shown, "masks", "what the masks do", header, rows, caption=caption, notes=notes)

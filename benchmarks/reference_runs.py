@@ -37,11 +37,12 @@ FURTHER = [
     Request(_ARENA, methods=["deepsvdd", "dagmm", "drl", "neutralad"]),
     Request(_ARENA, methods=["goad"]),
     Request(_ARENA, methods=["lunar"]),
+    Request(_ARENA, methods=["dte-c"]),
+    Request(_ARENA),
     Request(["ablation", "masking"], datasets=SMALLER, seeds=[42, 0], published_settings=True),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
     Request(["published"], skip_missing=True),
     Request(["contamination"], seeds=[42], published_settings=True),
-    Request(_ARENA),
     Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),
     Request(["diversity-weight"], datasets=SMALLER, seeds=[42], published_settings=True),
 ]

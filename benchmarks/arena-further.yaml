@@ -6,12 +6,5 @@ protocols: {oddbench: given}
 select: label-free
 max_train_rows: 2000
 methods:
-  mcm:
-  deepsvdd:
-  lunar:
-  dagmm:
-  goad:
-  neutralad:
-  drl:
   dte-c:
   icl: {most_datasets: 20}

@@ -11,12 +11,19 @@ sampler: random
 budget: 12
 methods:
   mcm-auto:
+  mcm:
   knn:
   knn-scaled:
   lof:
   iforest:
   ocsvm:
   ecod:
+  deepsvdd:
+  lunar:
+  dagmm:
+  goad:
+  neutralad:
+  drl:
   norm:
   knn-label-free: &knn
     method: knn

@@ -1,6 +1,6 @@
 """A leaderboard's ratings against their cost, with every column named where it stands."""
 
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -40,13 +40,17 @@ def _free_place(point: np.ndarray, width: float, taken: list[Bbox], frame: Bbox)
     return best
 
 
-def _label(axes: Axes, canvas: Canvas, places: dict[str, tuple[float, float]], bold: set[str]) -> None:
+def _label(axes: Axes, canvas: Canvas, places: dict[str, tuple[float, float]], best: list[str]) -> None:
+    """`best` names the best trade-offs, fastest first."""
     size = 72 * np.array([canvas.width, _HEIGHT]) - _MARGINS
     to_shares = axes.transData + axes.transAxes.inverted()
     points = {column: size * to_shares.transform(place) for column, place in places.items()}
     taken = [Bbox([point - _MARKER / 2, point + _MARKER / 2]) for point in points.values()]
+    for faster, slower in pairwise(best):
+        corner = (points[slower][0], points[faster][1])
+        taken.append(Bbox([points[faster], corner]))  # A level line would strike a label out.
     frame = Bbox.from_bounds(0, 0, *size)
-    for column in sorted(places, key=lambda column: column not in bold):
+    for column in sorted(places, key=lambda column: column not in best):
         name = canvas.name(column)
         width = _CHARACTER_WIDTH * len(name)
         run, rise = _free_place(points[column], width, taken, frame)
@@ -59,7 +63,7 @@ def _label(axes: Axes, canvas: Canvas, places: dict[str, tuple[float, float]], b
             ha="right" if is_on_the_left else "left",
             va="center",
             fontsize=_LABEL_SIZE,
-            fontweight="bold" if column in bold else "normal",
+            fontweight="bold" if column in best else "normal",
             arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0} if rise else None,
             in_layout=False,
         )
@@ -95,7 +99,7 @@ def trade_off_figure(standings: Standings) -> Picture:
         axes.set_title(at_its_share(view, counted(standings.n_datasets, "dataset")))
         axes.autoscale_view()
         log_ticks(axes.xaxis)
-        _label(axes, canvas, places, set(best))
+        _label(axes, canvas, places, best)
         canvas.legend({"best trade-offs": frontier})
 
     caption = [

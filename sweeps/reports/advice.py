@@ -47,8 +47,9 @@ def _unseen(part: StudyView) -> Iterator[str]:
         text = f"{were_developed(part, columns)} on {n_datasets} of the datasets."
         if unseen and (standing := unseen.of(columns[0])):
             text += (
-                f" On {counted(unseen.n_datasets, 'other')}, {part.label(columns[0])} ranks "
-                f"{unseen.place_of(standing)} of {len(unseen.best_first)}, Elo {rating_in_words(standing)}."
+                f" On the {unseen.n_datasets} that no method was developed on, {part.label(columns[0])} "
+                f"ranks {unseen.place_of(standing)} of {len(unseen.best_first)}, "
+                f"Elo {rating_in_words(standing)}."
             )
         yield text
 

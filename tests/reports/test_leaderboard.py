@@ -82,7 +82,8 @@ def test_by_size_on_unseen_datasets_and_with_dirty_rows(store):
     assert store.table("s-datasets")["Used to develop ours"].tolist() == ["yes"] * 8 + ["no"] * 6
     best, unseen, _, sizes, with_dirt = store.answers("Which detector")
     assert best.startswith("Without labels: ours")
-    assert unseen.startswith("ours was developed on 8 of the datasets. On 6 others, ours ranks 2 of 2")
+    assert unseen.startswith("ours was developed on 8 of the datasets.")
+    assert "On the 6 that no method was developed on, ours ranks 2 of 2" in unseen
     assert "20,000 rows or more: rival" in sizes
     assert with_dirt.startswith("With 5% anomalies among the training rows: rival")
 

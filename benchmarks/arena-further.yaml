@@ -6,5 +6,4 @@ protocols: {oddbench: given}
 select: label-free
 max_train_rows: 2000
 methods:
-  dte-c:
   icl: {most_datasets: 20}

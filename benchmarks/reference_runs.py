@@ -33,7 +33,6 @@ _ARENA = [str(Path(__file__).with_name("arena-further.yaml"))]
 # These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
 # there on any machine. A run moves to RUNS once it is complete.
 FURTHER = [
-    Request(_ARENA, methods=["dte-c"]),
     Request(_ARENA),
     Request(["ablation", "masking"], datasets=SMALLER, seeds=[42, 0], published_settings=True),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),

@@ -24,6 +24,7 @@ methods:
   goad:
   neutralad:
   drl:
+  dte-c:
   norm:
   knn-label-free: &knn
     method: knn

@@ -110,7 +110,7 @@ class _Designer:
         ]
 
     def _design(self, listed: Listed, entries: dict[str, Entry]) -> Design:
-        request = self._request
+        request, own_datasets = self._request, listed.study.datasets
         study = _with_flags(listed.study, entries, request)
         listed = listed._replace(
             study=study,
@@ -136,6 +136,7 @@ class _Designer:
             if not entry.ensemble
         }
         if request.datasets:
+            arms = self._with_own_draws(arms, entries, own_datasets)
             arms = _without_lone_transfers(arms, entries)
         sources = [source for arm in arms.values() for source in arm.sources]
         design = Design(
@@ -157,6 +158,30 @@ class _Designer:
         )
         refusals.check_design(design)
         return design
+
+    def _with_own_draws(
+        self, arms: dict[str, Arm], entries: dict[str, Entry], own_datasets: list[str]
+    ) -> dict[str, Arm]:
+        """`-d` must not hand a costly method datasets that the study spared it, unless it is asked for."""
+        members = {member for entry in entries.values() for member in entry.ensemble or ()}
+        asked_for = members.union(self._request.methods)
+        given = self._sources(tuple(self._request.datasets))
+        kept = {}
+        for label, arm in arms.items():
+            entry = entries[label]
+            if not entry.most_datasets or entry.datasets or asked_for & {label, arm.method.name}:
+                kept[label] = arm
+                continue
+            draw = _subset(self._sources(tuple(own_datasets)), entry.most_datasets)
+            drawn = {source.name for source in draw}
+            if sources := [source for source in given if source.name in drawn]:
+                kept[label] = replace(arm, sources=sources)
+        if not kept:
+            return arms
+        for label in [label for label in arms if label not in kept]:
+            reason = f"Left out, as `most_datasets` drew none of these datasets: {label}."
+            warnings.warn(f"{reason} To run it on them, add -m {label}.", stacklevel=1)
+        return kept
 
     def _arm(self, label: str, entry: Entry, listed: Listed) -> Arm:
         study, method, tunings = listed.study, self._method(entry.method or label), self.tunings

@@ -128,6 +128,21 @@ methods: {knn: , ocsvm: , goad: {most_datasets: 8}, icl: {most_datasets: 3}}
     assert covered["icl"] < covered["goad"]
 
 
+def test_naming_datasets_gives_a_costly_method_none_that_the_study_spared_it():
+    study = write("s.yaml", "datasets: [paper]\nmethods: {knn: , icl: {most_datasets: 3}}")
+
+    def covered(method, **flags):
+        fits = planner_for(study, **flags).plan.fits.values()
+        return {fit.split.dataset for fit in fits if fit.setting.method == method}
+
+    drawn = covered("icl", datasets=[])
+    kept, spared = min(drawn), min(covered("knn", datasets=[]) - drawn)
+    assert covered("icl", datasets=[kept, spared]) == {kept}
+    with pytest.warns(UserWarning, match="Left out.*add -m icl"):
+        assert covered("icl", datasets=[spared]) == set()
+    assert covered("icl", datasets=[spared], methods=["all", "icl"]) == {spared}
+
+
 def test_each_suite_may_have_its_own_protocol():
     study = "datasets: [wine, ALLPatientData]\nprotocols: {oddbench: given}\nmethods: [knn]"
     fits = planner_for(write("s.yaml", study), datasets=[]).plan.fits.values()

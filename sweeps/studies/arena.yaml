@@ -25,6 +25,7 @@ methods:
   neutralad:
   drl:
   dte-c:
+  icl: {most_datasets: 10}
   norm:
   knn-label-free: &knn
     method: knn

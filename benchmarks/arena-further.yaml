@@ -1,4 +1,4 @@
-description: Entries that move into the study arena once their fits are shipped
+description: Entries that replace those of the study arena once their fits are shipped
 datasets: [oddbench-100, classic-32]
 seeds: [42]
 protocol: fair

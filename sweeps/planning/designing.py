@@ -163,8 +163,7 @@ class _Designer:
         self, arms: dict[str, Arm], entries: dict[str, Entry], own_datasets: list[str]
     ) -> dict[str, Arm]:
         """`-d` must not hand a costly method datasets that the study spared it, unless it is asked for."""
-        members = {member for entry in entries.values() for member in entry.ensemble or ()}
-        asked_for = members.union(self._request.methods)
+        asked_for = _ensemble_members(entries).union(self._request.methods)
         given = self._sources(tuple(self._request.datasets))
         kept = {}
         for label, arm in arms.items():
@@ -216,9 +215,13 @@ class _Designer:
         return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
 
 
+def _ensemble_members(entries: dict[str, Entry]) -> set[str]:
+    return {member for entry in entries.values() for member in entry.ensemble or ()}
+
+
 def _without_lone_transfers(arms: dict[str, Arm], entries: dict[str, Entry]) -> dict[str, Arm]:
     """When `-d` leaves one dataset, a study's other columns can still be run."""
-    members = {member for entry in entries.values() for member in entry.ensemble or ()}
+    members = _ensemble_members(entries)
     lone = [
         label
         for label, arm in arms.items()

@@ -33,11 +33,11 @@ _ARENA = [str(Path(__file__).with_name("arena-further.yaml"))]
 # These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
 # there on any machine. A run moves to RUNS once it is complete.
 FURTHER = [
-    Request(_ARENA),
     Request(["ablation", "masking"], datasets=SMALLER, seeds=[42, 0], published_settings=True),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
     Request(["published"], skip_missing=True),
     Request(["contamination"], seeds=[42], published_settings=True),
+    Request(_ARENA),
     Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),
     Request(["diversity-weight"], datasets=SMALLER, seeds=[42], published_settings=True),
 ]

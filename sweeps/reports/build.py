@@ -7,6 +7,7 @@ from mcm.errors import InputError, unknown_name
 from sweeps.reports.advice import standing_in_words
 from sweeps.reports.drawing import code_digest, draw_pictures, picture_files
 from sweeps.reports.folder import ReportFolder, is_current, refuse_foreign_files
+from sweeps.reports.garbage import collecting_seldom
 from sweeps.reports.joining import JoinedRuns, describe_fault, join_runs
 from sweeps.reports.metrics import metrics_named, metrics_of
 from sweeps.reports.naming import CLAIMS, LARGEST_GAPS, PAGE, VERDICTS, file_stem, slug
@@ -161,6 +162,7 @@ def _files(sections: list[Section]) -> tuple[dict[str, bytes], dict[str, str]]:
     return files, sources
 
 
+@collecting_seldom()
 def write_report(
     store: Store,
     contents: Contents,

@@ -10,6 +10,8 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from sweeps.reports.garbage import collecting_seldom
+
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _HOUSE_STYLE: dict[Any, Any] = {
     "axes.titlesize": "medium",
@@ -33,6 +35,7 @@ def house_style(inches: float) -> Iterator[None]:
         yield
 
 
+@collecting_seldom()
 def save(figure: Figure) -> dict[str, bytes]:
     """By file format."""
     files = {}

@@ -123,6 +123,14 @@ def test_the_masks_table_leaves_out_fits_without_the_check(store):
     assert "Fits on old were stored without this check." in store.text("tables/s-masks.md")
 
 
+def test_the_masks_table_names_the_seeds_that_it_leaves_out(store):
+    checked = {"auc_pr": 0.8, "flat_mask_auc_pr": 0.7, "mask_mean": 0.5, "mask_sd": 0.25}
+    store.run("s", {("a", "mcm"): [[0.2, checked]]}, seeds=[42, 0])
+    store.report()
+    assert store.table("s-masks").loc["a", ["AUC-PR", "Change"]].tolist() == pytest.approx([0.8, -0.1])
+    assert "without this check are left out (seed 42)" in store.text("tables/s-masks.md")
+
+
 def test_the_masks_table_has_no_note_on_a_column_without_masks(store):
     checked = {"auc_pr": 0.8, "flat_mask_auc_pr": 0.7, "mask_mean": 0.5, "mask_sd": 0.25}
     store.run("s", {("a", "mcm"): [[checked]], ("a", "rival"): [[{"auc_pr": 0.5, **BLEW_UP}]]})

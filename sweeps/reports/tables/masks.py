@@ -26,6 +26,12 @@ def has_check(view: StudyView, item: Measured) -> bool:
     return not np.isnan(_over_seeds(view, item, _FLAT_MASK_AUC_PR)).all()
 
 
+def _unchecked_seeds(view: StudyView, items: list[Measured]) -> list[int]:
+    """Those whose fit lacks the check in any of these cells."""
+    lacking = [np.isnan(_over_seeds(view, item, _FLAT_MASK_AUC_PR)) for item in items]
+    return [seed for at, seed in enumerate(view.record.seeds) if any(cell[at] for cell in lacking)]
+
+
 def checked_columns(view: StudyView) -> list[str]:
     return list(dict.fromkeys(item.cell.column for item in view.measured() if has_check(view, item)))
 
@@ -86,6 +92,11 @@ def masks_table(view: StudyView) -> Table:
     unchecked = [view.label(item.row) for item in items if not has_check(view, item)]
     if unchecked:
         notes.append(f"Fits on {some(unchecked)} were stored without this check.")
+    if seeds := _unchecked_seeds(view, checked):
+        notes.append(
+            f"Fits that were stored without this check are left out (seed {some(map(str, seeds))}), so a "
+            "mean here can differ from that in other tables."
+        )
     label = BUILT_IN_METRICS["auc_pr"].label
     caption = (
         "A mask of 0 hides a feature and 1 shows it; their mean and standard deviation are over masks, test "

@@ -16,7 +16,7 @@ SMALLER = [
 RUNS = [
     Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
     Request(["arena", "arena-dirty"]),
-    Request(["published"], seeds=[42], skip_missing=True),
+    Request(["published"], skip_missing=True),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
     Request(["paper-small"]),
 ]
@@ -33,7 +33,6 @@ _ARENA = [str(Path(__file__).with_name("arena-further.yaml"))]
 # These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
 # there on any machine. A run moves to RUNS once it is complete.
 FURTHER = [
-    Request(["published"], skip_missing=True),
     Request(["contamination"], seeds=[42], published_settings=True),
     Request(_ARENA),
     Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),

@@ -77,10 +77,6 @@ class Shipped:
             rows.append([gap.item.row, Value(gap.printed.value), gap.ours, gap.difference, *beside])
         return Table("", "", "", ["Dataset", "Published", "Here", "Difference", *controls], rows)
 
-    def masks_table(self) -> Table | None:
-        view = self.subject.view
-        return masks.masks_table(view) if masks.checked_columns(view) else None
-
     def studies_table(self) -> Table:
         rows: list[Row] = []
         for view in self.views:
@@ -124,7 +120,7 @@ def page(out: Path) -> str:
         findings=shipped.reproduction.findings(),
         verdicts=claims.verdicts_table(judged),
         comparisons=claims.claims_table(strongest(judged)),
-        masks=shipped.masks_table(),
+        masks=masks.masks_table(shipped.subject.view),
         missing=some(name for view in shipped.views for name in view.record.missing_datasets),
         hardware=some(sorted(set(shipped.fits["device_name"].dropna()))),
     )

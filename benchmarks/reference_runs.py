@@ -13,12 +13,13 @@ SMALLER = [
 ]
 
 # These are complete, and `mcm reference` reports them. The page opens with the last one's subject.
+# Where a study runs twice, the later run gives the paper's numbered tables, so the wider one comes later.
 RUNS = [
     Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
     Request(["arena", "arena-dirty"]),
     Request(["published"], skip_missing=True),
-    Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
     Request(["paper-small"]),
+    Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
 ]
 
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.

@@ -77,6 +77,20 @@ class Shipped:
             rows.append([gap.item.row, Value(gap.printed.value), gap.ours, gap.difference, *beside])
         return Table("", "", "", ["Dataset", "Published", "Here", "Difference", *controls], rows)
 
+    def contamination_table(self) -> Table:
+        """MCM at each share, beside its published cell of Table 1."""
+        view = next(view for view in self.views if view.record.name == "contamination")
+        published = {gap.item.row: gap.printed.value for gap in self.subject.gaps}
+        ours = {
+            (item.cell.dataset, item.cell.train_contamination): item.value(view.metric)
+            for item in view.only(["mcm"]).measured()
+        }
+        rows: list[Row] = [
+            [name, Value(published[name]), *(ours[name, share] for share in view.by_share)]
+            for name in sorted(view.record.datasets)
+        ]
+        return Table("", "", "", ["Dataset", "Published", *(f"{share:.0%}" for share in view.by_share)], rows)
+
     def studies_table(self) -> Table:
         rows: list[Row] = []
         for view in self.views:

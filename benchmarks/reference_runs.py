@@ -20,6 +20,7 @@ RUNS = [
     Request(["published"], skip_missing=True),
     Request(["paper-small"]),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
+    Request(["contamination"], seeds=[42], published_settings=True),
 ]
 
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.
@@ -34,7 +35,6 @@ _ARENA = [str(Path(__file__).with_name("arena-further.yaml"))]
 # These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
 # there on any machine. A run moves to RUNS once it is complete.
 FURTHER = [
-    Request(["contamination"], seeds=[42], published_settings=True),
     Request(_ARENA),
     Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),
     Request(["diversity-weight"], datasets=SMALLER, seeds=[42], published_settings=True),

@@ -68,7 +68,8 @@ def test_the_weakest_comparison_decides(store, gaps, verdict):
     assert claims.loc["close", ["datasets", "difference", "wins", "losses"]].tolist() == pytest.approx(counts)
     (sentence,) = store.answers("What reproduces")
     assert sentence.startswith(f"{verdict.capitalize()}: “Each part helps”")
-    assert ("datasets would settle it" in sentence or "at least 6" in sentence) == (verdict == "not settled")
+    assert ("datasets would settle it" in sentence) == (verdict == "not settled")
+    assert ("A test needs at least 6 datasets" in sentence) == (len(gaps) < 6)
 
 
 def test_a_pair_has_one_p_value_wherever_it_appears(store):

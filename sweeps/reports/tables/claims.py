@@ -69,13 +69,16 @@ def difference_values(pair: Difference) -> list[Value]:
     return [Value(number, is_signed=True) for number in (pair.mean, pair.low, pair.high)]
 
 
-def _to_settle(family: Sequence[Difference]) -> str:
+def _to_settle(family: Sequence[Difference]) -> list[str]:
+    sentences = []
+    if not all(pair.is_tested for pair in family):
+        sentences.append(f"A test needs at least {FEWEST_DATASETS} datasets.")
     needed = datasets_to_settle(family)
-    if math.isnan(needed):
-        return f"A test needs at least {FEWEST_DATASETS} datasets."
     if math.isinf(needed):
-        return f"More than {MOST_PROJECTED_DATASETS:,} datasets would be needed to settle it."
-    return f"About {needed:,} datasets would settle it."
+        sentences.append(f"More than {MOST_PROJECTED_DATASETS:,} datasets would be needed to settle it.")
+    elif not math.isnan(needed):
+        sentences.append(f"About {needed:,} datasets would settle it.")
+    return sentences
 
 
 def _what_is_missing(judged: Judged) -> str:
@@ -87,7 +90,7 @@ def _what_is_missing(judged: Judged) -> str:
     compared = [pair for pair in judged.here.differences if pair.datasets]
     sentences = []
     if any(pair.verdict == Verdict.NOT_SETTLED for pair in compared):
-        sentences.append(_to_settle(compared))
+        sentences += _to_settle(compared)
     elif not coverage.speaks_to_the_claim:
         sentences.append("Too few of the datasets that it was made about have run.")
     if coverage.rivals < coverage.claimed_rivals:

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 import joblib
 import pandas as pd
-from reference_runs import FURTHER, RUNS, UNAVAILABLE, UNTUNED
+from reference_runs import RUNS, UNAVAILABLE, UNTUNED
 from rich.console import Console
 
 from sweeps.data.download import data_folder, fetch, needed_files
@@ -80,7 +80,7 @@ def _train_share(out: str, position: int, n_processes: int) -> None:
     """Each process takes its share of every run's datasets."""
     time.perf_counter = time.process_time  # Other work on the machine must not lengthen the stored times.
     console = Console(stderr=True)
-    for request in [*RUNS, *UNTUNED, *FURTHER]:
+    for request in [*RUNS, *UNTUNED]:
         console.print(command(request), markup=False)
         request = replace(request, out=out, executor="inline", device="cpu", no_report=True)
         ready = Preparation(request, console.print)
@@ -101,9 +101,8 @@ def ship(outs: list[str]) -> None:
     studies = [study for run in runs for study in run.studies]
     recorded = set().union(*(study.keys() for study in studies))
     untuned = {key for study in studies for cell in study.cells for key in cell.untuned_keys}
-    further = {key for request in FURTHER for key in plan_of(request, fits).fits}
 
-    fits = fits[fits["key"].isin(recorded | untuned | further)].assign(shipped=True)
+    fits = fits[fits["key"].isin(recorded | untuned)].assign(shipped=True)
     fits = fits.sort_values(["method", "dataset", "key"])
     keys = set(fits["key"])
     arrays = {}
@@ -120,7 +119,6 @@ def ship(outs: list[str]) -> None:
     megabytes = sum(path.stat().st_size for path in FOLDER.rglob("*.*")) / 1e6
     n_missing = len(recorded - keys) + sum(study.waiting for study in studies)
     print(f"Shipped {len(fits):,} fits in {megabytes:.2f} MB. The recorded runs lack {n_missing:,}.")
-    print(f"{len(further - keys):,} fits of the further runs are still to be trained.")
 
 
 def _merged(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -1,18 +1,13 @@
 """The runs whose fits ship with the package. reference.py trains and ships them."""
 
-from pathlib import Path
-
 from sweeps.studies.request import Request
 
 UNAVAILABLE = {"census", "fraud"}
 SMALLEST = ["breastw", "glass", "ionosphere", "pima", "wbc", "wine"]
-SMALLER = [
-    *SMALLEST,
-    *("arrhythmia", "cardio", "cardiotocography", "mammography", "optdigits", "pendigits"),
-    *("satellite", "satimage-2", "thyroid"),
-]
+TEN_SMALLEST = [*SMALLEST, "arrhythmia", "cardio", "cardiotocography", "thyroid"]
+SMALLER = [*TEN_SMALLEST, "mammography", "optdigits", "pendigits", "satellite", "satimage-2"]
 
-# These are complete, and `mcm reference` reports them. The page opens with the last one's subject.
+# `mcm reference` reports these. The page opens with the last one's subject.
 # Where a study runs twice, the later run gives the paper's numbered tables, so the wider one comes later.
 RUNS = [
     Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
@@ -21,6 +16,7 @@ RUNS = [
     Request(["paper-small"]),
     Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
     Request(["contamination"], seeds=[42], published_settings=True),
+    Request(["benchmark", "diversity-weight"], datasets=TEN_SMALLEST, seeds=[42], published_settings=True),
 ]
 
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.
@@ -28,14 +24,4 @@ _DEFAULTS = {"lr": [0.001], "diversity_weight": [20]}
 UNTUNED = [
     Request(["ablation", "masking"], datasets=SMALLEST, methods=["mcm"], seeds=[42], overrides=_DEFAULTS),
     Request(["contamination"], datasets=["breastw"], methods=["mcm"], seeds=[42], overrides=_DEFAULTS),
-]
-
-_ARENA = [str(Path(__file__).with_name("arena-further.yaml"))]
-
-# These come next, in this order. Whatever is trained of them is shipped, so that training can go on from
-# there on any machine. A run moves to RUNS once it is complete.
-FURTHER = [
-    Request(_ARENA),
-    Request(["benchmark"], datasets=SMALLER, seeds=[42], published_settings=True),
-    Request(["diversity-weight"], datasets=SMALLER, seeds=[42], published_settings=True),
 ]

@@ -92,7 +92,7 @@ def test_a_shipped_fit_comes_out_again_from_its_stored_parameters(method, datase
     shipped = fits.sort_values("key").iloc[0]
     study = {
         "datasets": dataset,
-        "seeds": 42,
+        "seeds": int(shipped["seed"]),
         "protocol": "released",
         "methods": {method: {"params": json.loads(shipped["params"])}},
     }

@@ -26,7 +26,7 @@ from sweeps.reports.pair_tests import PairTests
 from sweeps.reports.render.formats import markdown_grid
 from sweeps.reports.standings import completed_datasets, standings_of, widely_run
 from sweeps.reports.stored import StoredFits
-from sweeps.reports.table import Row, Table, Value, some
+from sweeps.reports.table import Row, Table, Value, percent, some
 from sweeps.reports.tables import claims, leaderboard, masks
 from sweeps.reports.verdicts import strongest
 from sweeps.reports.view import StudyView
@@ -89,7 +89,7 @@ class Shipped:
             [name, Value(published[name]), *(ours[name, share] for share in view.by_share)]
             for name in sorted(view.record.datasets)
         ]
-        return Table("", "", "", ["Dataset", "Published", *(f"{share:.0%}" for share in view.by_share)], rows)
+        return Table("", "", "", ["Dataset", "Published", *map(percent, view.by_share)], rows)
 
     def studies_table(self) -> Table:
         rows: list[Row] = []

@@ -7,6 +7,10 @@ from typer import Option
 
 from mcm.errors import InputError
 
+DataDir = Annotated[
+    str | None,
+    Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
+]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
 Sep = Annotated[str | None, Option(help="The table's separator, if it is not found by itself.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The table's decimal mark, if it is ambiguous.")]

@@ -2,12 +2,11 @@
 
 import shlex
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mcm.errors import InputError, unknown_name
+from mcm.errors import unknown_name
 from mcm.tables.options import TableOptions
 from sweeps.cli import flags
 
@@ -15,11 +14,6 @@ if TYPE_CHECKING:
     from sweeps.data.sources import Source
 
 INTERRUPTED = 130
-
-DataDir = Annotated[
-    str | None,
-    Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
-]
 
 
 def run(
@@ -50,7 +44,7 @@ def run(
         str | None, Option(metavar="COLUMN", help="The column that marks anomalies in your files.")
     ] = None,
     out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results",
-    data_dir: DataDir = None,
+    data_dir: flags.DataDir = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
     ] = False,
@@ -143,37 +137,6 @@ def reference(out: Annotated[str, Option(metavar="DIR|URI", help="Where results 
     print(f"Report: {running.reference(out)}")
 
 
-def refit(
-    out: Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")],
-    study: Annotated[str, Argument(metavar="STUDY", help="A study that ran there.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    dataset: Annotated[str | None, Option("--dataset", "-d", help="Needed if the study has several.")] = None,
-    column: Annotated[
-        str | None, Option("--column", "--method", "-m", help="Needed if the study has several.")
-    ] = None,
-    seed: Annotated[int | None, Option(help="Whose setting and rows to take. Default: the first.")] = None,
-    data_dir: DataDir = None,
-    device: flags.Device = "auto",
-) -> None:
-    """Train the MCM or AutoMCM setting that a study chose again, into a model file for `mcm score`."""
-    from sweeps.execution import refit as refitting
-    from sweeps.store.store import Store
-
-    if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
-        raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
-    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
-    row = winner.row
-    if not winner.method.has_model_file:
-        raise InputError(
-            f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
-        )
-    refitting.refit(winner, data_dir, device).save(output)
-    print(
-        f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
-        f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
-    )
-
-
 def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|oddbench|methods")]) -> None:
     """List the built-in studies, datasets or methods."""
     if kind == "studies":
@@ -208,4 +171,4 @@ def _print_datasets(sources: dict[str, "Source"]) -> None:
         print(f"{name:{width}}{rows:>8}{features:>10}{anomalies:>11}  {', '.join(source.suites)}")
 
 
-COMMANDS = {"run": run, "reference": reference, "refit": refit, "list": list_names}
+COMMANDS = {"run": run, "reference": reference, "list": list_names}

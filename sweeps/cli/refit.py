@@ -1,0 +1,43 @@
+"""The command that turns a study's chosen setting into a model file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mcm.errors import InputError
+from sweeps.cli import flags
+
+
+def refit(
+    out: Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")],
+    study: Annotated[str, Argument(metavar="STUDY", help="A study that ran there.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    dataset: Annotated[str | None, Option("--dataset", "-d", help="Needed if the study has several.")] = None,
+    column: Annotated[
+        str | None, Option("--column", "--method", "-m", help="Needed if the study has several.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Whose setting and rows to take. Default: the first.")] = None,
+    data_dir: flags.DataDir = None,
+    device: flags.Device = "auto",
+) -> None:
+    """Train the MCM or AutoMCM setting that a study chose again, into a model file for `mcm score`."""
+    from sweeps.execution import refit as refitting
+    from sweeps.store.store import Store
+
+    if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
+        raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
+    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
+    row = winner.row
+    if not winner.method.has_model_file:
+        raise InputError(
+            f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
+        )
+    refitting.refit(winner, data_dir, device).save(output)
+    print(
+        f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
+        f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
+    )
+
+
+COMMANDS = {"refit": refit}

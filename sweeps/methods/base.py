@@ -57,16 +57,32 @@ class Task:
     split: "Split"
     start: Checkpoint | None = None
     keeps_checkpoint: bool = False
+    stops_early: bool = False  # Whether the method wants some of the training rows to stop on
 
     def training_sample(self) -> np.ndarray | slice:
-        """Which of the split's training rows: a seeded sample if `max_train_rows` bites, in order."""
+        """Which of the split's training rows are trained on, in order. `max_train_rows` takes a sample."""
         n_rows, cap = len(self.split.train.ids), self.fit.params["max_train_rows"]
-        if not 0 < cap < n_rows:
+        if not (self.stops_early or 0 < cap < n_rows):
             return slice(None)
-        return np.sort(np.random.default_rng(self.fit.split.seed).permutation(n_rows)[:cap])
+        return np.sort(self._drawn()[self.n_stopping_rows :])
 
     def training_rows(self) -> np.ndarray:
         return self.split.train.features[self.training_sample()]
+
+    @property
+    def n_stopping_rows(self) -> int:
+        if not self.stops_early:
+            return 0
+        n_rows = len(self.split.train.ids)
+        return max(1, min(n_rows, self.fit.params["max_train_rows"] or n_rows) // 5)
+
+    def stopping_rows(self) -> np.ndarray:
+        """They come out of the training rows, because the split's held-out rows choose the setting."""
+        return self.split.train.features[np.sort(self._drawn()[: self.n_stopping_rows])]
+
+    def _drawn(self) -> np.ndarray:
+        order = np.random.default_rng(self.fit.split.seed).permutation(len(self.split.train.ids))
+        return order[: self.fit.params["max_train_rows"] or None]
 
     def outcome(self, scorer: Scorer, fit_seconds: float) -> "Outcome":
         """Score every role's rows.

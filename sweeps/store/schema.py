@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 VERSION_KEY = b"mcm_store_format"
 _METADATA = {VERSION_KEY: str(FORMAT_VERSION).encode()}
 
@@ -77,6 +77,8 @@ class Result:
     mask_mean: Real = None
     mask_sd: Real = None
     flat_mask_auc_pr: Real = None
+    logged: Text = None  # What `sweeps.log` was given, as JSON: {name: {"steps": [...], "values": [...]}}
+    printed: Text = None  # The end of what a user's detector printed
 
 
 FITS = pa.schema({column.name: get_args(column.type)[1] for column in fields(Result)}, metadata=_METADATA)

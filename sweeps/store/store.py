@@ -86,7 +86,7 @@ class Store:
         return Contents(fits, fits.pop("part").set_axis(fits["key"]), runs, former_keys, damaged)
 
     def _read_runs(self) -> tuple[list[RunRecord], list[RunRecord], list[str]]:
-        """All runs, those of them that have an older format, and the damaged files."""
+        """All runs, those of them that need converting, and the damaged files."""
         runs, old_runs, damaged = [], [], []
         for name in self.location.names("runs", ".json"):
             text = self.location.read(name)
@@ -100,7 +100,7 @@ class Store:
                 if _is_ours(name):
                     damaged.append(name)
                 continue
-            if content["format_version"] < FORMAT_VERSION:
+            if content["format_version"] < upgrade.FIRST_TYPED_FORMAT:
                 old_runs.append(runs[-1])
         return runs, old_runs, damaged
 

@@ -6,9 +6,8 @@ import psutil
 import pytest
 import torch
 
-from mcm import hardware
 from mcm.errors import InputError
-from mcm.hardware import free_bytes, resolve_device, unusable_gpu_reason
+from mcm.hardware import free_bytes, memory, resolve_device, unusable_gpu_reason
 
 GIB = 2**30
 
@@ -80,8 +79,8 @@ def test_nothing_is_said_without_a_card_or_when_it_is_hidden_on_purpose(machine,
 def cgroups(tmp_path, monkeypatch):
     """A machine with 100 GiB free. Takes the process's groups, and the files of each folder."""
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=100 * GIB))
-    monkeypatch.setattr(hardware, "_OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(hardware, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     for name in ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"):
         monkeypatch.delenv(name, raising=False)
 

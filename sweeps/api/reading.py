@@ -9,8 +9,8 @@ import pandas as pd
 from mcm.errors import InputError
 from sweeps.reports.chosen_fits import selected_fits, study_view
 from sweeps.reports.comparing import Comparison, previous_version
-from sweeps.reports.status import damage_notes
 from sweeps.reports.stored import StoredFits
+from sweeps.store.damage import damage_notes
 from sweeps.store.store import Contents, Store
 
 PathText = str | os.PathLike[str]

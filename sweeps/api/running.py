@@ -58,6 +58,7 @@ def run(
     callbacks: Iterable[Any] = (),
     packs_per_gpu: int | None = None,
     no_report: bool = False,
+    name: str = "",
 ) -> pd.DataFrame:
     """`mcm run`, with an argument for each flag. docs/running.md says more about each.
 
@@ -86,6 +87,7 @@ def run(
         callbacks: Ray Tune's, such as its TensorBoard logger. They write to the store's folder `tune`.
         packs_per_gpu: How many packs share a GPU. The default is two, where the card allows it.
         no_report: Whether to print the tables without writing report files.
+        name: Text that `mcm status` and `mcm compare` show for this run.
 
     Returns:
         The stored rows of the planned fits. Their `status` shows any failures.
@@ -93,7 +95,7 @@ def run(
     Raises:
         mcm.InputError: For bad input, before any training.
     """
-    names = [name for study in studies for name in _texts(study)]
+    names = [text for study in studies for text in _texts(study)]
     overrides = {key: _items(values) for key, values in (set or {}).items()}
     flags = {"datasets": _texts(datasets), "methods": _texts(methods), "seeds": _items(seeds)}
     given = {
@@ -103,7 +105,7 @@ def run(
         "select": select,
         "published_settings": published_settings,
     }
-    arguments = [*map(repr, names), *(f"{name}={value!r}" for name, value in given.items() if value)]
+    arguments = [*map(repr, names), *(f"{flag}={value!r}" for flag, value in given.items() if value)]
     request = Request(
         names,
         **flags,
@@ -134,6 +136,7 @@ def run(
         packs_per_gpu=packs_per_gpu,
         no_report=no_report,
         callbacks=list(callbacks),
+        name=name,
         command=f"sweeps.run({', '.join(arguments)})",
     )
     return carry_out(request, dry_run=dry_run)[0]

@@ -20,7 +20,7 @@ def report(
 ) -> None:
     """Rebuild the tables, figures and page from stored results."""
     from sweeps.reports.build import write_report
-    from sweeps.reports.status import damage_notes
+    from sweeps.store.damage import damage_notes
     from sweeps.store.store import Store
 
     store = Store(out)
@@ -43,8 +43,9 @@ def status(
 
     from sweeps.reports.joining import join_runs
     from sweeps.reports.render.terminal import print_table
-    from sweeps.reports.status import damage_notes, status_table, tracebacks
+    from sweeps.reports.status import status_table, tracebacks
     from sweeps.reports.stored import StoredFits
+    from sweeps.store.damage import damage_notes
     from sweeps.store.store import Store
 
     store = Store(out)

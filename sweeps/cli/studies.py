@@ -44,6 +44,7 @@ def run(
         str | None, Option(metavar="COLUMN", help="The column that marks anomalies in your files.")
     ] = None,
     out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results",
+    name: Annotated[str, Option(metavar="TEXT", help="What status and compare call this run.")] = "",
     data_dir: flags.DataDir = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
@@ -118,6 +119,7 @@ def run(
             workers=workers,
             packs_per_gpu=packs_per_gpu,
             no_report=no_report,
+            name=name,
             command=command,
         )
         _, complete = carry_out(request, dry_run=dry_run)

@@ -12,13 +12,14 @@ from rich.console import Console
 from mcm.errors import InputError
 from sweeps.data.download import UnavailableError, fetch, needed_files
 from sweeps.data.sources import Dataset
+from sweeps.execution.git import git_state
 from sweeps.execution.preparation import Preparation
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit
 from sweeps.planning.planner import Hardware, Planner
 from sweeps.reports.build import refuse_foreign_files
-from sweeps.reports.status import damage_notes
-from sweeps.store.records import RunRecord, latest_studies
+from sweeps.store.damage import damage_notes
+from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
 from sweeps.store.writer import Writer
@@ -50,16 +51,33 @@ def run_request(ready: Preparation, console: Console) -> Summary:
             refuse_foreign_files(store, planner.plan.studies)
         _repair(ready, [fit for fit in unsplit if fit.split.dataset not in missing])
 
-        record = RunRecord(new_id(), ready.request.command, versions(), planner.plan.studies)
+        record = _new_record(ready, planner.plan.studies)
         unsaved = ready.take_unsaved(planner.plan)
         has_work = ready.pending(planner.plan) or ready.pending_ensembles(planner.plan)
-        latest = latest_studies(contents.runs)
-        is_recorded = all(latest.get(study.name) == study for study in record.studies)
+        is_recorded = all(_is_recorded(study, record, contents.runs) for study in record.studies)
         if is_recorded and not (has_work or unsaved.results or unsaved.own):
             return Summary(record, 0, changed=bool(contents.damaged))
         store.write_run(record)
         store.add(unsaved)
         return Summary(record, _complete(ready, planner, hardware, record, console), changed=True)
+
+
+def _new_record(ready: Preparation, studies: list[StudyRecord]) -> RunRecord:
+    request = ready.request
+    commit, dirty = git_state(request.studies)
+    follows = [run.id for run in ready.contents.runs]
+    return RunRecord(new_id(), request.command, versions(), studies, follows, request.name, commit, dirty)
+
+
+def _is_recorded(study: StudyRecord, record: RunRecord, runs: list[RunRecord]) -> bool:
+    """Whether the study's latest run says all that `record` would. `runs` are in order of time."""
+    history = [run for run in runs if any(other.name == study.name for other in run.studies)]
+    if not history:
+        return False
+    *earlier, latest = history
+    has_new_name = record.name not in ("", latest.name)
+    has_new_commit = record.revision not in ("", latest.revision)
+    return study in latest.studies and all(map(latest.knew, earlier)) and not (has_new_name or has_new_commit)
 
 
 def _complete(

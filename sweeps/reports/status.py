@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby
 
 import pandas as pd
 
@@ -55,18 +54,3 @@ def tracebacks(studies: Iterable[StudyRecord], fits: pd.DataFrame) -> list[str]:
         f"{method} on {some(group['dataset'])} ({counted(len(group), 'fit')}):\n{text.rstrip()}"
         for (method, text), group in failed.groupby(["method", failed["traceback"].fillna(failed["error"])])
     ]
-
-
-def damage_notes(damaged: Iterable[str], root: str = "") -> list[str]:
-    """One note per folder, since a deleted folder can stand for thousands of files."""
-    notes = []
-    for folder, group in groupby(sorted(damaged), lambda name: name.partition("/")[0]):
-        first, *others = group
-        note = f"{root}{first} is damaged or missing"
-        if others:
-            verb = "is" if len(others) == 1 else "are"
-            note += f", and so {verb} {counted(len(others), 'more file')} there"
-        if folder not in ("splits", "runs"):
-            note += ". The fits concerned count as missing"
-        notes.append(f"{note}. A run of the study replaces what is lost.")
-    return notes

@@ -1,7 +1,7 @@
 """What a run writes down about its plan. Status and reports need only this and the stored fits."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 from sweeps.values import untyped_json
@@ -117,6 +117,19 @@ class RunRecord:
     command: str
     versions: dict[str, str]
     studies: list[StudyRecord]
+    follows: list[str] | None = None  # The runs that its store held when it began. Formats 1 to 3 do not say.
+    name: str = ""
+    commit: str = ""  # Of the user's git repository, if there is one
+    dirty: bool = False  # Whether the user's files differed from that commit
+
+    @property
+    def revision(self) -> str:
+        """The commit for a reader, such as `3f2a9c1e (dirty)`."""
+        return f"{self.commit[:8]} (dirty)" if self.dirty else self.commit[:8]
+
+    def knew(self, earlier: "RunRecord") -> bool:
+        """Whether it ran in a store that held that run. Old formats do not say, but read no newer one."""
+        return earlier.follows is None if self.follows is None else earlier.id in self.follows
 
     def to_json(self) -> dict[str, Any]:
         # `asdict` would copy every key, which takes seconds for a large plan.
@@ -134,12 +147,9 @@ class RunRecord:
             if "metrics" in study:
                 parts["metrics"] = [Metric(**metric) for metric in study["metrics"]]
             studies.append(StudyRecord(**(study | parts)))
-        return cls(content["id"], content["command"], content["versions"], studies)
+        stated = {part.name: content[part.name] for part in fields(cls) if part.name in content}
+        return cls(**(stated | {"studies": studies}))
 
 
 def _fields_of(items: list[Any]) -> list[dict[str, Any]]:
     return [vars(item) for item in items]
-
-
-def latest_studies(runs: list[RunRecord]) -> dict[str, StudyRecord]:
-    return {study.name: study for run in sorted(runs, key=lambda run: run.id) for study in run.studies}

@@ -37,6 +37,7 @@ class Request:
     packs_per_gpu: int | None = None
     no_report: bool = False
     callbacks: list[Any] = field(default_factory=list)
+    name: str = ""
     command: str = ""
 
     def table_flags(self) -> list[str]:

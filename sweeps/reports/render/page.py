@@ -14,9 +14,10 @@ from sweeps.reports.render.latex import to_latex
 from sweeps.reports.render.layout import Item, front_groups, is_at_the_front
 from sweeps.reports.render.lookup import Lookup
 from sweeps.reports.section import Section
-from sweeps.reports.status import damage_notes, status_table
+from sweeps.reports.status import status_table
 from sweeps.reports.table import Table, some
 from sweeps.reports.view import StudyView
+from sweeps.store.damage import damage_notes
 from sweeps.store.records import RunRecord
 from sweeps.store.store import Contents
 

@@ -3,6 +3,7 @@
 - Format 1 had its classes in other modules, no held-out scores, and other rules for reading cells.
 - Format 2 described every kind of column with one class, and had no penalty for blanks. It dropped UTC
   offsets, took mW for MW, did not look for mixed percentages, and tried ISO 8601 before a stated date format.
+- Format 3 held the training rows in the model file, and did not name a user's subclass.
 
 `import mcm` loads this module, so it imports nothing large until an old model is met.
 """
@@ -13,7 +14,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-FORMAT_VERSION = 3  # Of model files and of pickled detectors
+FORMAT_VERSION = 4  # Of model files and of pickled detectors
 
 Json = dict[str, Any]
 
@@ -21,7 +22,6 @@ _MOVED_CLASSES = {
     "mcm.config": {"Recipe": "mcm.model.config.Recipe"},
     "mcm.network": {"Network": "mcm.model.network.Network"},
     "mcm.scaling": {"Scaler": "mcm.detectors.scaling.Scaler"},
-    "mcm.explain": {"Explanation": "mcm.detectors.explanations.Explanation"},
     "mcm.ensemble": {
         "Ensemble": "mcm.detectors.ensemble.Ensemble",
         "Part": "mcm.detectors.ensemble.NetworkScorer",
@@ -50,17 +50,16 @@ def _moved_class(old_module: str, name: str) -> Any:
 
 def current_facts(facts: Json, version: int) -> Json:
     """The description in a model file of that format, as the current format has it."""
-    if version == FORMAT_VERSION:
-        return facts
     facts = dict(facts)
-    facts["params"] = _params_of_old_models(facts["class"]) | facts["params"]
-    columns, notation = facts.pop("columns"), facts.pop("notation", None)
-    facts["blank_penalty"] = 0.0
-    facts["encoder"] = None
-    if columns is not None:
+    if version < 3:
+        facts["params"] = _params_of_old_models(facts["class"]) | facts["params"]
+        columns, notation = facts.pop("columns"), facts.pop("notation", None)
         if notation is None:  # A file of format 1 remembers these two flags among its extras.
             notation = {name: facts["extras"].get(name) for name in ("decimal", "date_format")}
-        facts["encoder"] = _current_encoder(columns, notation)
+        facts["encoder"] = None if columns is None else _encoder_of_format_2(columns, notation)
+        facts["blank_penalty"] = 0.0
+    if version < 4 and facts["encoder"] is not None:
+        facts["encoder"] = _encoder_of_format_3(facts["encoder"])
     return facts
 
 
@@ -72,22 +71,38 @@ def current_state(state: Json, class_name: str) -> Json:
         class_name: `MCM` or `AutoMCM`, also for a user's subclass of one.
     """
     state = dict(state)
-    if state.pop("format_version", None) == FORMAT_VERSION:
-        return state
-    state = _params_of_old_models(class_name) | state
-    if "ensemble_" not in state:  # It was not fitted.
+    version = state.pop("format_version", 2)
+    if version < 3:
+        state = _params_of_old_models(class_name) | state
+    if version == FORMAT_VERSION or "ensemble_" not in state:  # The latter was not fitted.
         return state
     state.setdefault("_held_out_scores", None)
-    state["_blank_penalty"] = 0.0
+    state.setdefault("_blank_penalty", 0.0)
     if state["encoder_"] is not None:
         from mcm.tables.encoding import TableEncoder
 
-        # pickle has put the old fields on objects of the classes that now have those names.
-        old = vars(state["encoder_"])
-        columns = [vars(column) for column in old["columns"]]
-        notation = vars(old["notation"]) if "notation" in old else {}
-        state["encoder_"] = TableEncoder.from_json(_current_encoder(columns, notation))
+        encoder = _pickled_encoder(state["encoder_"], version)
+        state["encoder_"] = TableEncoder.from_json(_encoder_of_format_3(encoder))
     return state
+
+
+def _pickled_encoder(encoder: Any, version: int) -> Json:
+    """As JSON of format 3. pickle has put the old fields on objects of today's classes of those names."""
+    notation = vars(encoder.notation) if "notation" in vars(encoder) else {}
+    if version < 3:
+        return _encoder_of_format_2([vars(column) for column in encoder.columns], notation)
+    columns = []
+    for column in encoder.columns:
+        fields = {"kind": getattr(column, "kind", None), **vars(column)}
+        if "blanks" in fields:
+            fields["blanks"] = vars(fields["blanks"])
+        columns.append(fields)
+    return {"columns": columns, "notation": notation}
+
+
+def _encoder_of_format_3(encoder: Json) -> Json:
+    """In the current format."""
+    return encoder
 
 
 def _params_of_old_models(class_name: str) -> Json:
@@ -100,17 +115,18 @@ def _params_of_old_models(class_name: str) -> Json:
     return params
 
 
-def _current_encoder(columns: list[Json], notation: Json) -> Json:
+def _encoder_of_format_2(columns: list[Json], notation: Json) -> Json:
+    """In format 3. It also takes format 1."""
     notation = notation | {"unit_case_counts": False, "checks_percentages": False, "date_format_wins": False}
     # Format 2 has this field. It is true in a model of format 1 that was saved again.
     if notation.pop("format_1", True):
         notation |= {"percent_exponent": 0, "offsets": "converted", "errors_are_blank": False}
     else:
         notation |= {"offsets": "dropped"}
-    return {"columns": [_current_column(column) for column in columns], "notation": notation}
+    return {"columns": [_column_of_format_2(column) for column in columns], "notation": notation}
 
 
-def _current_column(old: Json) -> Json:
+def _column_of_format_2(old: Json) -> Json:
     """Format 1 lacks the fields that are read with `get`."""
     column = {"name": old["name"], "note": old["note"], "kind": old["kind"]}
     if not old["parts"]:

@@ -110,7 +110,7 @@ def test_damaged_and_newer_model_files_are_refused():
         Path("m.mcm").write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             MCM.load("m.mcm")
-    save_file({"a": np.zeros(1)}, "m.mcm", {"mcm_format": "4"})
+    save_file({"a": np.zeros(1)}, "m.mcm", {"mcm_format": "99"})
     with pytest.raises(InputError, match="Upgrade"):
         MCM.load("m.mcm")
 

@@ -8,6 +8,7 @@ import pandas as pd
 from mcm.detectors.probe import probe_rows
 from mcm.tables.encoding import TableEncoder
 from sweeps.data.contamination import anomalies_for, n_held_out, n_validation
+from sweeps.data.shuffling import blind_order
 from sweeps.data.sources import Dataset
 from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SkipError, SplitSpec
 
@@ -65,6 +66,8 @@ def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str
         return _stratified(labels, generator)
     if spec.protocol == "given" and n_train is not None:
         ids = {"train": np.arange(n_train), "test": np.arange(n_train, len(labels))}
+        if labels[:n_train].any():  # A file may list them together.
+            ids["train"] = blind_order(n_train, spec.dataset_hash, "train")
         anomalies = n_train + np.flatnonzero(labels[n_train:] == 1)
     else:
         ids, anomalies = _halved(labels, spec.protocol, generator)

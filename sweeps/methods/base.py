@@ -12,6 +12,7 @@ import torch
 from mcm.errors import unknown_name
 from mcm.model.config import PARAMETERS, SCALINGS
 from mcm.parameters import Choice, Number, Parameter
+from sweeps.data.shuffling import blind_order
 from sweeps.fits import Fit, Setting
 from sweeps.values import Params, untyped_json
 
@@ -85,30 +86,35 @@ class Task:
         return order[: self.fit.params["max_train_rows"] or None]
 
     def outcome(self, scorer: Scorer, fit_seconds: float) -> "Outcome":
-        """Score every role's rows.
+        """Score every role's rows, shuffled.
 
         Some detectors look at the whole batch. So test rows get a call of their own, and the rows that
         selection compares with each other share one.
         """
         aside = {role: part.features for role, part in self.split.scored.items()}
-        started = time.perf_counter()
-        scores = {"test": _one_per_row(scorer, aside.pop("test"))}
-        score_seconds = time.perf_counter() - started
+        test_scores, score_seconds = self._scored_blind(scorer, aside.pop("test"), "test")
+        scores = {"test": test_scores}
         if aside:
             ends = np.cumsum([len(rows) for rows in aside.values()])
-            together = _one_per_row(scorer, np.vstack(list(aside.values())))
+            together, _ = self._scored_blind(scorer, np.vstack(list(aside.values())), "aside")
             for role, own in zip(aside, np.split(together, ends[:-1]), strict=True):
                 scores[role] = own
         return Outcome(self, scores, fit_seconds, score_seconds)
 
-
-def _one_per_row(scorer: Scorer, rows: np.ndarray) -> np.ndarray:
-    scores = np.asarray(scorer(rows), dtype=float)
-    if scores.shape not in ((len(rows),), (len(rows), 1)):
-        raise ValueError(
-            f"decision_function must give one score per row, but gave {scores.shape} for {len(rows)} rows"
-        )
-    return scores.ravel()
+    def _scored_blind(self, scorer: Scorer, rows: np.ndarray, call: str) -> tuple[np.ndarray, float]:
+        """The scores in the order of `rows`, and the seconds that they took."""
+        order = blind_order(len(rows), self.split.key, self.fit.split.seed, call)
+        shuffled = rows[order]
+        started = time.perf_counter()
+        given = np.asarray(scorer(shuffled), dtype=float)
+        seconds = time.perf_counter() - started
+        if given.shape not in ((len(rows),), (len(rows), 1)):
+            raise ValueError(
+                f"decision_function must give one score per row, but gave {given.shape} for {len(rows)} rows"
+            )
+        scores = np.empty(len(rows))
+        scores[order] = given.ravel()
+        return scores, seconds
 
 
 class MaskCheck(NamedTuple):

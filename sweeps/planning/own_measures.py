@@ -8,6 +8,7 @@ import numpy as np
 
 from mcm.errors import InputError
 from mcm.user_code import UserCode
+from sweeps.data.shuffling import blind_order
 from sweeps.store.records import Metric
 from sweeps.store.schema import SplitRows, own_column
 
@@ -43,7 +44,8 @@ class OwnMeasure:
         """A rule is shown no label, and its value is turned so that higher is always better."""
         scores = split.scores_by_role(vector)
         if self.kind == "metric":
-            return self._call(split.labels("test").astype(int), scores["test"])
+            order = blind_order(len(scores["test"]), split.key, "metric")
+            return self._call(split.labels("test").astype(int)[order], scores["test"][order])
         if "probe" not in scores:  # A fit of another study, under the released protocol
             return math.nan
         normal = scores["held-out"] if "held-out" in scores else scores["unlabelled"]

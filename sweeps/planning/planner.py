@@ -189,6 +189,8 @@ class Planner:
             self._settings[name] = method.setting(unquoted(checked), split.protocol, self._hardware.precision)
         setting = self._settings[name]
         marks, timed_on = method.marks(setting.params, split.protocol, source.features), None
+        if split.protocol == "given" and source.train_anomalies:
+            marks = (*marks, "shuffled-training-rows")
         if measure == "latency":  # A timing is the one result that belongs to its hardware.
             timed_on = self._hardware.device if method.uses_gpu else "cpu"
             marks = (*marks, self._hardware.names.get(timed_on, timed_on))

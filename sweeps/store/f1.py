@@ -7,7 +7,7 @@ def f1_at_n(labels: np.ndarray, scores: np.ndarray) -> float:
     """F1 when as many rows are flagged as there are anomalies, which makes it precision@n too.
 
     Rows that tie at the threshold share the remaining flags. Breaking ties by position would flatter
-    or punish a method, since anomalies come last among the test rows.
+    or punish a method, since a split lists its anomalies last.
     """
     n_anomalies = int(labels.sum())
     threshold = np.sort(scores)[-n_anomalies]

@@ -12,6 +12,7 @@ from sweeps.execution.metrics import with_loss_curve, with_mask_check, with_metr
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit, SkipError
 from sweeps.methods.base import Method, Outcome
+from sweeps.secrets import scrubbed
 from sweeps.store.schema import Delivery, Result, SplitRows, Status
 from sweeps.values import to_json
 
@@ -49,14 +50,14 @@ def bare_result(method: Method, fit: Fit, status: Status) -> Result:
 def failed_result(method: Method, fit: Fit, error: str, trace: str | None = None) -> Result:
     return replace(
         bare_result(method, fit, "failed"),
-        error=_storable(error[:_MOST_ERROR_CHARACTERS]),
-        traceback=_storable(trace[-_MOST_TRACEBACK_CHARACTERS:]) if trace else None,
+        error=_storable(error, fit)[:_MOST_ERROR_CHARACTERS],
+        traceback=_storable(trace, fit)[-_MOST_TRACEBACK_CHARACTERS:] if trace else None,
     )
 
 
-def _storable(text: str) -> str:
+def _storable(text: str, fit: Fit) -> str:
     """Parquet takes only valid Unicode, and a message may quote any bytes."""
-    return text.encode(errors="replace").decode()
+    return scrubbed(text, fit.params).encode(errors="replace").decode()
 
 
 def error_result(method: Method, fit: Fit, error: BaseException) -> Result:

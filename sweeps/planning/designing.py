@@ -18,6 +18,7 @@ from sweeps.planning.arms import Arm, Design
 from sweeps.planning.method_flag import chosen_entries
 from sweeps.planning.own_measures import OwnMeasure
 from sweeps.planning.tunings import Placed, Tunings, unused_override
+from sweeps.secrets import without_secrets
 from sweeps.store.records import BUILT_IN_METRICS, Metric
 from sweeps.studies.loading import Listed, expand
 from sweeps.studies.request import Request
@@ -114,7 +115,7 @@ class _Designer:
         study = _with_flags(listed.study, entries, request)
         listed = listed._replace(
             study=study,
-            overrides=listed.overrides | request.overrides,
+            overrides=listed.overrides | without_secrets(request.overrides),
             published_settings=listed.published_settings or request.published_settings,
         )
         own_measures: list[OwnMeasure] = []

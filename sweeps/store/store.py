@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mcm.errors import InputError
+from sweeps.secrets import command_without_secrets
 from sweeps.store import schema, upgrade
 from sweeps.store.location import Location
 from sweeps.store.records import RunRecord
@@ -100,6 +101,7 @@ class Store:
                 if _is_ours(name):
                     damaged.append(name)
                 continue
+            upgrade.hide_secrets(runs[-1], content["format_version"])
             if content["format_version"] < upgrade.FIRST_TYPED_FORMAT:
                 old_runs.append(runs[-1])
         return runs, old_runs, damaged
@@ -130,6 +132,8 @@ class Store:
 
     def write_run(self, run: RunRecord) -> None:
         content = {"format_version": FORMAT_VERSION, **run.to_json()}
+        for study in run.studies:
+            content["command"] = command_without_secrets(content["command"], study.overrides)
         self.location.write(f"runs/{run.id}.json", json.dumps(content).encode())
 
     def add(self, delivery: Delivery, part: str | None = None) -> None:

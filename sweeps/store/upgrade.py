@@ -2,6 +2,7 @@
 
 Format 1 has no F1 and no `report:` block, and a timing's key does not name its hardware.
 Formats 1 and 2 write 1.0 as 1, and their run records leave a reader to work the plan out from the study.
+Formats 1 to 3 hold the values of secrets.
 """
 
 import re
@@ -18,12 +19,14 @@ import pyarrow.compute as pc
 
 from mcm.errors import InputError
 from sweeps.fits import TYPE_MARK, Fit
+from sweeps.secrets import command_without_secrets, scrubbed, without_secrets
 from sweeps.store.f1 import f1_at_n
 from sweeps.store.records import BUILT_IN_METRICS, DEFAULT_METRICS, Cell, Metric, RunRecord, StudyRecord
 from sweeps.studies.loading import built_in_studies, load_study
 from sweeps.values import Params, from_json, has_hidden_type, to_json, untyped_json
 
 FIRST_TYPED_FORMAT = 3
+_FIRST_FORMAT_WITHOUT_SECRETS = 4
 # The built-in methods' parameters that take real numbers, as they were in formats 1 and 2
 _REAL_PARAMETERS = (
     *("lr", "lr_decay", "weight_decay", "diversity_weight", "temperature", "noise", "budget"),
@@ -38,6 +41,8 @@ def _is_built_in(method: str) -> bool:
 
 def upgraded_part(table: pa.Table, version: int) -> pa.Table:
     """A part of `fits/`, with the built-in methods' parameters in their types."""
+    if version < _FIRST_FORMAT_WITHOUT_SECRETS:
+        table = _part_without_secrets(table)
     if version >= FIRST_TYPED_FORMAT:
         return table
     methods, texts = table["method"].to_pylist(), table["params"].to_pylist()
@@ -46,6 +51,35 @@ def upgraded_part(table: pa.Table, version: int) -> pa.Table:
         for method, text in zip(methods, texts, strict=True)
     ]
     return table.set_column(table.column_names.index("params"), "params", pa.array(typed, pa.string()))
+
+
+def _part_without_secrets(table: pa.Table) -> pa.Table:
+    if all(map(_is_built_in, table["method"].unique().to_pylist())):
+        return table
+    rows = table.to_pylist()
+    for row in rows:
+        params = without_secrets(from_json(row["params"]))
+        row["params"] = to_json(params)
+        for name in ("error", "traceback"):
+            if row.get(name):
+                row[name] = scrubbed(row[name], params)
+    return pa.Table.from_pylist(rows, table.schema)
+
+
+def hide_secrets(run: RunRecord, version: int) -> None:
+    """In place."""
+    if version >= _FIRST_FORMAT_WITHOUT_SECRETS:
+        return
+    for record in run.studies:
+        run.command = command_without_secrets(run.command, record.overrides)
+        record.overrides = without_secrets(record.overrides)
+        for entry in record.definition.get("methods", {}).values():
+            for role in entry.keys() & {"params", "search", "axes", "variant"}:
+                entry[role] = without_secrets(entry[role])
+        for cell in record.cells:
+            if not _is_built_in(cell.method):
+                cell.axes, cell.variant = without_secrets(cell.axes), without_secrets(cell.variant)
+                cell.column = scrubbed(cell.column, cell.axes)
 
 
 @cache

@@ -13,6 +13,7 @@ from pydantic import (
 
 from mcm.errors import InputError, unknown_name
 from mcm.user_code import is_reference
+from sweeps.secrets import hidden, without_secrets
 from sweeps.studies.report_block import METRICS, Report
 from sweeps.studies.strict import Strict
 
@@ -55,6 +56,8 @@ MetricName = Annotated[str, AfterValidator(_checked_metric)]
 Budget = Annotated[int, Field(ge=1)]
 Names = Annotated[list[str], BeforeValidator(_names), Field(min_length=1)]
 Values = Annotated[list[Any], BeforeValidator(_listed), Field(min_length=1)]
+ValueByName = Annotated[dict[str, Any], AfterValidator(without_secrets)]
+ValuesByName = Annotated[dict[str, Values], AfterValidator(without_secrets)]
 
 
 class Range(Strict):
@@ -62,7 +65,7 @@ class Range(Strict):
     high: Annotated[float, Field(gt=-1e100, lt=1e100)]
     log: bool = False
     whole: bool = False
-    when: dict[str, Values] = {}
+    when: ValuesByName = {}
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -77,21 +80,23 @@ class Conditional(Strict):
     """Values of a parameter that is passed only when others have certain values."""
 
     values: Values
-    when: dict[str, Values] = {}
+    when: ValuesByName = {}
 
 
 def _searched(name: str, given: Any) -> Any:
     if given == []:
         raise InputError(f"{name} needs at least 1 value.")
     if isinstance(given, dict):
-        return Conditional(**given) if "values" in given else Range(**given)
-    return _listed(given)
+        if "values" in given:
+            return Conditional(**given | {"values": hidden(name, given["values"])})
+        return Range(**given)
+    return hidden(name, _listed(given))
 
 
 def _space(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {name: _searched(name, given) for name, given in value.items()}
+    return {name: _searched(str(name), given) for name, given in value.items()}
 
 
 class Resources(Strict):
@@ -106,10 +111,10 @@ class Entry(Strict):
     """One method in a study. It makes one column, or one for each combination of its axes."""
 
     method: str | None = None  # The entry's label, if not given
-    params: dict[str, Any] = {}
+    params: ValueByName = {}
     search: Annotated[dict[str, Range | Conditional | Values], BeforeValidator(_space)] = {}
-    axes: dict[str, Values] = {}
-    variant: dict[str, Any] = {}
+    axes: ValuesByName = {}
+    variant: ValueByName = {}
     start: Literal["defaults", "tuned", "published"] = "defaults"
     higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
@@ -171,7 +176,7 @@ class Inclusion(Strict):
     study: str
     datasets: Names | None = None
     published_settings: bool = False
-    set: dict[str, Values] = {}
+    set: ValuesByName = {}
 
 
 def _inclusions(value: Any) -> Any:

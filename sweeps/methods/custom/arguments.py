@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcm.parameters import TRUTH_WORDS, Parameter, Switch
+from sweeps.secrets import Secret, hidden
 from sweeps.values import Quoted
 
 REQUIRED = "<required>"
-CLASS_DEFAULT = "<default>"  # Stands for a default that JSON cannot hold.
+CLASS_DEFAULT = "<default>"  # Stands for a default that JSON cannot hold, or must not.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def parameter_for(argument: inspect.Parameter) -> Parameter:
     default, annotation = argument.default, argument.annotation
     if default is argument.empty:
         default = REQUIRED
-    elif not (default is None or isinstance(default, bool | int | float | str)):
+    elif not _can_be_stored(argument.name, default):
         default = CLASS_DEFAULT
     if annotation in (bool, "bool") and default is not None:
         return Switch(default)
@@ -37,6 +38,11 @@ def parameter_for(argument: inspect.Parameter) -> Parameter:
     if isinstance(default, bool):
         return _Flag(default, takes_text=takes_text)
     return Argument(default, takes_text=takes_text)
+
+
+def _can_be_stored(name: str, default: Any) -> bool:
+    is_simple = default is None or isinstance(default, bool | int | float | str)
+    return is_simple and not isinstance(hidden(name, default), Secret)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sweeps.fits import Setting, type_mark
 from sweeps.methods.base import Method
 from sweeps.methods.custom.arguments import CLASS_DEFAULT, REQUIRED, Argument, parameter_for
 from sweeps.methods.custom.source import ClassSource
+from sweeps.secrets import revealed
 from sweeps.values import Params
 
 _SUPPLIED = ("random_state", "seed", "n_features", "device")
@@ -82,6 +83,6 @@ class UserMethod(Method):
         }
         for name, value in self.given_arguments(params).items():
             if value != CLASS_DEFAULT:
-                arguments[name] = value
+                arguments[name] = revealed(name, value)
         offered = {"random_state": seed, "seed": seed, "n_features": n_features, "device": device}
         return maker(**deepcopy(arguments), **{name: offered[name] for name in self.supplied})

@@ -15,6 +15,7 @@ from sweeps.reports.overview import Overview
 from sweeps.reports.pair_tests import challengers
 from sweeps.reports.palette import assign_looks
 from sweeps.reports.picture import Picture
+from sweeps.reports.redaction import redacted
 from sweeps.reports.render.formats import to_csv, to_markdown
 from sweeps.reports.render.latex import to_latex
 from sweeps.reports.section import Section, printed_tables, study_section
@@ -179,6 +180,7 @@ def write_report(
             f"{store.location.text} has no run in runs/. Run a study with --out there; "
             "stored fits are reused."
         )
+    contents = redacted(contents)
     stored = StoredFits(contents.fits)
     joined = join_runs(contents.runs, stored, run_id)
     _refuse_unknown_metrics(metrics, joined)

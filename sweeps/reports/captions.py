@@ -223,36 +223,50 @@ class Captions:
         fits = [(item.cell, key) for item in self.measured for key in item.keys if key in self.stored.results]
         return sentences(*parts, self._precisions(fits), *self._fits_notes(fits), self._shipped(fits))
 
+    def _which(self, cells: list[Cell], fits: list[tuple[Cell, str]]) -> str:
+        """Names the entries of some fits, with a count for each entry that also has others."""
+        some_fits, all_fits = Counter(cell.entry for cell in cells), Counter(cell.entry for cell, _ in fits)
+        names = [
+            self.label(entry) + (f" ({count} of {all_fits[entry]} fits)" if count < all_fits[entry] else "")
+            for entry, count in some_fits.items()
+        ]
+        return some(names, _MOST_NAMED_ENTRIES)
+
     def _precisions(self, fits: list[tuple[Cell, str]]) -> str:
         by_precision: dict[str, list[Cell]] = {}
         for cell, key in fits:
             precision = self.stored.params(key).get("precision")
             if isinstance(precision, str):
                 by_precision.setdefault(precision, []).append(cell)
-        listed = "; ".join(name + self._for(cells) for name, cells in by_precision.items())
+        listed = "; ".join(
+            name if len(cells) == len(fits) else f"{name} for {self._which(cells, fits)}"
+            for name, cells in by_precision.items()
+        )
         return f"Precision: {listed}." if listed else ""
 
     def _fits_notes(self, fits: list[tuple[Cell, str]]) -> Iterator[str]:
         """Such as caps on rows. Entries with the same note on the same datasets share a sentence."""
-        datasets_of = _grouped(
-            ((self.stored.get(key, "note"), cell.entry), self.label(cell.dataset))
-            for cell, key in fits
-            if self.stored.get(key, "note")
-        )
-        entries_of = _grouped(
-            ((note, some(datasets, 5)), self.label(entry)) for (note, entry), datasets in datasets_of.items()
-        )
-        for (note, datasets), entries in list(entries_of.items())[:_MOST_NOTES]:
-            yield f"On {datasets}, {some(entries)} {note}."
-        if len(entries_of) > _MOST_NOTES:
-            yield f"The store's note column has {len(entries_of) - _MOST_NOTES} more such notes."
+        noted: dict[tuple[str, str], list[Cell]] = {}
+        for cell, key in fits:
+            if note := self.stored.get(key, "note"):
+                noted.setdefault((note, cell.entry), []).append(cell)
+        together: dict[tuple[str, tuple[str, ...]], list[Cell]] = {}
+        for (note, _), cells in noted.items():
+            together.setdefault((note, tuple({cell.dataset: None for cell in cells})), []).extend(cells)
+        for (note, datasets), cells in list(together.items())[:_MOST_NOTES]:
+            on_these = [(cell, key) for cell, key in fits if cell.dataset in datasets]
+            yield f"On {some(map(self.label, datasets), 5)}, {self._which(cells, on_these)} {note}."
+        if len(together) > _MOST_NOTES:
+            yield f"The store's note column has {len(together) - _MOST_NOTES} more such notes."
 
     def _shipped(self, fits: list[tuple[Cell, str]]) -> str:
         shipped = [cell for cell, key in fits if self.stored.get(key, "shipped")]
         if not shipped:
             return ""
-        which = "All fits" if len(shipped) == len(fits) else f"Fits of {self._entries(shipped)}"
-        return f"{which} were shipped with mcm-sweeps."
+        if len(shipped) == len(fits):
+            return "All fits were shipped with mcm-sweeps."
+        which = self._which(shipped, fits)
+        return f"Shipped with mcm-sweeps: {len(shipped):,} of {len(fits):,} fits, of {which}."
 
     @cached_property
     def below_chance(self) -> list[str]:
@@ -299,7 +313,7 @@ class Captions:
 
     def notes(self, *, marks_incomplete: bool, marks_stalled: bool) -> list[str]:
         """For a table, which may or may not show the marks † and ‡."""
-        notes = self.below_chance + self.missing_datasets
+        notes = self.study.versions + self.below_chance + self.missing_datasets
         if self.study.hidden:
             notes.append(f"Hidden by the study's report block: {some(self.study.hidden)}.")
         incomplete = sum(bool(item.problem) for item in self.measured)

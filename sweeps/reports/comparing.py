@@ -9,7 +9,8 @@ import pandas as pd
 
 from mcm.errors import InputError, unknown_name
 from sweeps.reports.differences import FEWEST_DATASETS, Difference, difference
-from sweeps.reports.joining import join_runs, place
+from sweeps.reports.joined_study import place
+from sweeps.reports.joining import join_runs
 from sweeps.reports.matrix import Measured, with_share
 from sweeps.reports.metrics import metrics_named, sign_of
 from sweeps.reports.pair_tests import PairTests
@@ -161,7 +162,7 @@ class Comparison:
         average: Row = ["Average", Value(first), Value(second), Value(second - first, is_gap=True), "", ""]
         notes = ["Spread is the pooled standard deviation over seeds; p is a paired t-test over them."]
         for side, view in (("First", self.first), ("Second", self.second)):
-            notes.append(f"{side} (run {view.study.runs[0].id}): {view.text.method(spreads=True)}")
+            notes.append(f"{side} ({_named(view.study.runs[0])}): {view.text.method(spreads=True)}")
         before, after = self.first.record.datasets, self.second.record.datasets
         if other_data := some(name for name in frame["dataset"] if before[name] != after[name]):
             notes.append(f"The data itself differs for {other_data}.")
@@ -171,6 +172,12 @@ class Comparison:
         title = f"{with_share(name, share)}: {self.metric.label}"
         caption = sentences(directions([self.metric]), _outcome(self._test(frame, share)))
         return Table("comparison", title, caption, header, rows, notes, [average])
+
+
+def _named(run: RunRecord) -> str:
+    name = f" “{run.name}”" if run.name else ""
+    commit = f", commit {run.revision}" if run.revision else ""
+    return f"run {run.id}{name}{commit}"
 
 
 def _outcome(pair: Difference) -> str:

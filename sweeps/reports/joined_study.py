@@ -6,6 +6,7 @@ from typing import Any
 
 from sweeps.store.records import Cell, RunRecord, StudyRecord
 from sweeps.studies.report_block import Report
+from sweeps.values import to_json
 
 # The two ways in which a study's columns may have got their start, with the suffix for a study's name
 EDITIONS = {"published settings": "published-settings", "tuned": "tuned"}
@@ -23,6 +24,11 @@ def scenario_of(cell: Cell) -> tuple[Any, ...]:
     return cell.dataset, cell.train_contamination, cell.anomaly_type
 
 
+def place(cell: Cell) -> tuple[Any, ...]:
+    """What a cell stands for. Its column's name would not do: that depends on the other entries."""
+    return cell.entry, to_json(cell.axes), *scenario_of(cell)
+
+
 def scene_of(cell: Cell) -> str:
     """The dataset, with the type of its anomalies if they are made up."""
     if cell.anomaly_type:
@@ -37,6 +43,7 @@ class JoinedStudy:
     block: Report
     runs: list[RunRecord]  # Those that gave it cells, the latest first
     hidden: list[str] = field(default_factory=list)
+    versions: list[str] = field(default_factory=list)  # Methods and datasets that stand in it more than once
     edition: str = ""  # Set where the store holds the study in both editions
     _by_entry: dict[tuple[Any, ...], Cell] = field(default_factory=dict, repr=False)
 

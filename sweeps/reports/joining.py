@@ -1,7 +1,6 @@
 """Joins a store's runs into one record per study, and names what cannot be joined.
 
-The latest run of a study leads. Earlier runs add the cells that it lacks, as long as they are comparable:
-a column never mixes two versions or settings of a method, and a row never two versions of a dataset.
+The latest run of a study leads. Earlier runs add the cells that it lacks, as long as they are comparable.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -9,15 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports.joined_study import EDITIONS, JoinedStudy, keys_of, scenario_of
+from sweeps.reports.joined_study import EDITIONS, JoinedStudy, keys_of, place
 from sweeps.reports.matrix import positions_of
+from sweeps.reports.redaction import without_paths
 from sweeps.reports.stored import StoredFits
 from sweeps.reports.table import some
+from sweeps.reports.versions import told_apart
 from sweeps.store.records import Cell, RunRecord, StudyRecord
 from sweeps.store.schema import is_own_measure
 from sweeps.studies.report_block import Report
 from sweeps.studies.schema import SELECTION_RULES
-from sweeps.values import to_json
 
 _History = list[tuple[RunRecord, StudyRecord]]  # Of one study, the latest first
 
@@ -29,13 +29,8 @@ class JoinedRuns:
     faults: list[str] = field(default_factory=list)
 
 
-def place(cell: Cell) -> tuple[Any, ...]:
-    """What a cell stands for. Its column's name would not do: that depends on the other entries."""
-    return cell.entry, to_json(cell.axes), *scenario_of(cell)
-
-
 def describe_fault(study: str, error: Exception) -> str:
-    cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+    cause = " ".join(without_paths(f"{type(error).__name__}: {error}").split())[:200]
     return f"{study} is left out of the report, as its record cannot be used ({cause}). Run it again."
 
 
@@ -107,56 +102,22 @@ def _editions(history: _History, stored: StoredFits, taken: Collection[str]) -> 
     return [leading]
 
 
-def _versions(record: StudyRecord, stored: StoredFits) -> dict[str, Any]:
-    found = (
-        (cell.entry, stored.get(key, "method_version")) for cell in record.cells for key in keys_of(cell)
-    )
-    return {entry: version for entry, version in found if version is not None}
-
-
-def _joinable(joined: StudyRecord, earlier: StudyRecord, stored: StoredFits) -> list[Cell]:
-    if earlier.conditions() != joined.conditions():
-        return []
-    held = {place(cell): cell for cell in joined.cells}
-    datasets = {name for name, facts in earlier.datasets.items() if joined.datasets.get(name, facts) == facts}
-    cells = [cell for cell in earlier.cells if cell.dataset in datasets]
-    if all(place(cell) in held for cell in cells):
-        return []
-    setups = {cell.entry: cell.setup for cell in joined.cells}
-    versions = _versions(joined, stored)
-    changed = {
-        entry
-        for entry, version in _versions(earlier, stored).items()
-        if versions.get(entry, version) != version
-    }
-    for cell in cells:
-        # Where both runs have the cell, other keys show a change that no record names.
-        other_keys = held.get(place(cell), cell).untuned_keys != cell.untuned_keys
-        if other_keys or setups.get(cell.entry, cell.setup) != cell.setup:
-            changed.add(cell.entry)
-    changed.update([cell.entry for cell in cells if not changed.isdisjoint(cell.members)])
-    return [
-        cell
-        for cell in cells
-        if cell.entry not in changed
-        and place(cell) not in held
-        and any(key in stored.results for key in keys_of(cell))  # An abandoned plan has nothing to show.
-    ]
-
-
 def _join(history: _History, stored: StoredFits) -> JoinedStudy:
-    (latest_run, joined), *others = history
-    runs, records = [latest_run], [joined]
+    conditions = history[0][1].conditions()
+    comparable = [(run, record) for run, record in history if record.conditions() == conditions]
+    ((latest_run, joined), *others), notes = told_apart(comparable, stored)
+    runs = [latest_run]
     for run, earlier in others:
-        if cells := _joinable(joined, earlier, stored):
+        held = set(map(place, joined.cells))
+        if cells := [cell for cell in earlier.cells if place(cell) not in held]:
             joined = _with_cells(joined, earlier, cells, stored)
             runs.append(run)
-            records.insert(0, earlier)
     if len(runs) > 1:  # The fullest run gives the order, and the others follow as they came.
+        records = [record for run, record in reversed(comparable) if run.id in {own.id for own in runs}]
         entries = [cell.entry for record in _fullest_first(records, "entry") for cell in record.cells]
         datasets = [name for record in _fullest_first(records, "dataset") for name in record.datasets]
         joined = _in_order(joined, "entry", entries, datasets)
-    return JoinedStudy(joined, joined, Report.model_validate(joined.report), runs)
+    return JoinedStudy(joined, joined, Report.model_validate(joined.report), runs, versions=notes)
 
 
 def _fullest_first(records: list[StudyRecord], side: str) -> list[StudyRecord]:

@@ -89,7 +89,8 @@ class MadeUp:
         for cell in cells:
             cell.overrides = [key for key in record.overrides if key.rpartition(".")[0] in ("", cell.entry)]
             cell.setup = record.setup_of(cell)
-        run = RunRecord(new_id(), "mcm run <script>alert(1)</script>", {}, [record])
+        known = [run.id for run in Store(self.out).read(must_exist=False).runs]
+        run = RunRecord(new_id(), "mcm run <script>alert(1)</script>", {}, [record], follows=known)
         Store(self.out).add(Delivery([Result(**row) for row in rows]))
         Store(self.out).write_run(run)
         return run.id

@@ -87,7 +87,7 @@ def test_caps_shipped_fits_and_the_protocols_limits_are_named(store):
     store.report()
     for phrase in (
         "On a, x trained on at most 9 rows",
-        "Fits of x were shipped",
+        "Shipped with mcm-sweeps: 1 of 2 fits, of x.",
         "not comparable with ADBench",
     ):
         assert phrase in store.text("tables/s-auc-pr.md")
@@ -104,3 +104,19 @@ def test_a_method_below_chance_everywhere_is_pointed_out(store, second_roc, warn
     for name in ("index.html", "tables/s.md"):
         assert ("x is below chance on every dataset" in store.text(name)) == warned
     assert store.table("s").loc["a", "AUC-ROC"] == 0.03  # Never flipped
+
+
+def test_what_holds_for_some_fits_is_said_of_those_only(store):
+    def fit(**fields):
+        return {"auc_pr": 0.5, "params": '{"precision": "fp32"}'} | fields
+
+    odd = fit(shipped=True, note="stopped early", params='{"precision": "bf16"}')
+    table = {(name, column): [[fit()] * 3] for name in "abc" for column in ("knn", "lof")}
+    store.run("s", table | {("a", column): [[odd, odd, fit()]] for column in ("knn", "lof")})
+    store.report()
+    for phrase in (
+        "Shipped with mcm-sweeps: 4 of 18 fits",
+        "On a, knn (2 of 3 fits), lof (2 of 3 fits) stopped early.",
+        "bf16 for knn (2 of 9 fits), lof (2 of 9 fits)",
+    ):
+        assert phrase in store.text("tables/s-auc-pr.md")

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +102,13 @@ methods:
     _, *words = shlex.split(rerun_command(view, item.cell))
     assert mcm("", *words, "--executor", "inline", "--no-report").status == 0
     assert sweeps.results("rerun").query("column == @item.cell.column")["key"].tolist() == item.keys
+
+
+def test_a_comparison_names_each_run_and_its_commit(store, mcm):
+    for version, name, dirty in (("1", "before", False), ("2", "wider net", True)):
+        store.run("s", {("a", "x"): [[int(version) / 10]]}, version=version)
+        run = Store("results").read().runs[-1]
+        Store("results").write_run(replace(run, name=name, commit=version * 40, dirty=dirty))
+    first, second = mcm("compare results").out.split("First (")[1].split("Second (")
+    assert "“before”, commit 11111111)" in first
+    assert "“wider net”, commit 22222222 (dirty))" in second

@@ -100,6 +100,6 @@ def _origin(view: StudyView, item: Measured) -> str:
     else:
         setting = "One setting was tried."
     text = f"Protocol {study.protocol_of(cell)}. {setting}"
-    if any(view.stored.get(key, "shipped") for key in item.keys):
-        text += " Shipped with mcm-sweeps."
+    if n_shipped := sum(bool(view.stored.get(key, "shipped")) for key in item.keys):
+        text += f" Shipped with mcm-sweeps: {n_shipped} of {len(item.keys)} fits."
     return text

@@ -90,6 +90,7 @@ def render_page(overview: Overview, sections: list[Section], joined: JoinedRuns,
         warnings=[
             *joined.faults,
             *damage_notes(contents.damaged),
+            *(note for view in views for note in view.study.versions),
             *dict.fromkeys(warning for view in views for warning in view.text.below_chance),
         ],
         flattered=some((view.title for view in views if view.text.used_test_labels), 3),

@@ -216,7 +216,7 @@ def _add_ranking_figures(section: Section, view: StudyView, tests: PairTests) ->
 
 
 def study_section(view: StudyView, artifacts: Artifacts) -> Section:
-    from sweeps.reports.figures import case_figures  # Matplotlib is slow to import.
+    from sweeps.reports.figures import case_figures, loss_figure  # Matplotlib is slow to import.
 
     record = view.record
     results = _result_tables(view, artifacts)
@@ -226,6 +226,7 @@ def study_section(view: StudyView, artifacts: Artifacts) -> Section:
         section.pictures += case_figures.case_figures(view, artifacts)
         return section
     _add_accuracy_figures(section, view)
+    section.pictures += loss_figure.logged_figures(view.narrowed("logged"))
     _add_searches(section, view)
     _add_masks(section, view)
     if len(view.columns) > statistics.MOST_COLUMNS:

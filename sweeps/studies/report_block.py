@@ -24,7 +24,7 @@ TABLE_KINDS = (
     *("latency", "degeneration", "feature-shares"),
 )
 FIGURE_KINDS = (
-    *("columns", "axis", "contamination", "contamination-rest", "grid", "search", "losses"),
+    *("columns", "axis", "contamination", "contamination-rest", "grid", "search", "losses", "logged"),
     *("elo", "critical-difference", "time"),
     *("mask-errors", "densities", "mask-pair", "anomaly-masks", "normal-masks"),
 )

@@ -88,3 +88,19 @@ def test_the_second_figure_of_contamination_never_repeats_the_first(store, datas
     assert (first.get_title(), first.get_ylabel()) == (datasets[-1], "AUC-PR")
     assert (second.get_title(), second.get_ylabel()) == ("breastw", y_label)
     assert second.get_lines()[0].get_ydata() == pytest.approx(values)
+
+
+@pytest.mark.figures
+def test_logged_values_are_drawn_with_a_panel_for_each_name(store):
+    logged = {"loss": {"steps": [0, 5], "values": [2.0, 0.5]}, "gap": {"steps": [3], "values": [-1.0]}}
+    fits = [[0.1], [{"auc_pr": 0.9, "logged": json.dumps(logged)}]]
+    store.run("s", {("a", "ours"): fits, ("a", "quiet"): [[0.5]]})
+    store.report()
+    drawn = {
+        (axes.get_title(), axes.get_ylabel()): axes.get_lines()[0].get_xydata().tolist()
+        for figure in store.figures
+        for axes in figure.axes
+        if axes.get_xlabel() == "Step"
+    }
+    assert drawn == {("ours", "loss"): [[0, 2], [5, 0.5]], ("ours", "gap"): [[3, -1]]}
+    assert store.files("figures/s-logged.png")

@@ -1,5 +1,6 @@
-"""The loss curves of the chosen settings."""
+"""The loss curves of the chosen settings, and the values that they logged."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from sweeps.reports.table import sentences
 from sweeps.reports.view import StudyView
 
 _MOST_PANELS = 6
+_MOST_LOGGED_PANELS = 12
 _MOST_NAMED_ROWS = 7
 
 
@@ -65,3 +67,33 @@ def loss_figures(view: StudyView) -> Iterator[Picture]:
     yield picture(
         view, "losses", "loss curves of the chosen settings", sentences(*caption), draw, width=width
     )
+
+
+def logged_figures(view: StudyView) -> Iterator[Picture]:
+    """One, or none where no chosen fit called `sweeps.log`."""
+    curves: dict[tuple[str, str], list[tuple[str, Any]]] = {}  # By column and name: each fit's row and curve
+    for item in view.measured():
+        for key in item.keys:
+            for name, curve in json.loads(view.stored.get(key, "logged") or "{}").items():
+                curves.setdefault((item.cell.column, name), []).append((item.row, curve))
+    if not curves:
+        return
+    shown = dict(list(curves.items())[:_MOST_LOGGED_PANELS])
+    rows = list(dict.fromkeys(row for found in shown.values() for row, _ in found))
+
+    def draw(canvas: Canvas) -> None:
+        lines: dict[str, Any] = {}
+        for axes, ((column, name), found) in zip(canvas.panels(len(shown), 2.6), shown.items(), strict=True):
+            for row, curve in found:
+                style: dict[str, Any] = {"color": GREY, "linewidth": 0.6}
+                if len(rows) <= _MOST_NAMED_ROWS:
+                    style = canvas.style(row, linewidth=1.1, markevery=[-1])
+                (line,) = axes.plot(curve["steps"], np.asarray(curve["values"], float), **style)
+                lines.setdefault(row if len(rows) <= _MOST_NAMED_ROWS else "one fit", line)
+            axes.set(xlabel="Step", ylabel=name, title=canvas.name(column))
+        canvas.legend(lines)
+
+    caption = "Each line is a value that a chosen fit gave to sweeps.log while it trained."
+    if len(shown) < len(curves):
+        caption += f" The first {len(shown)} of {len(curves)} panels are drawn."
+    yield picture(view, "logged", "logged values of the chosen settings", caption, draw)

@@ -56,7 +56,7 @@ class _Ecod(PyodMethod):
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
         marks = super().marks(params, protocol, n_features)
         if protocol == "fair":
-            # Its scores depend on the batch, and validation rows were once scored apart from held-out ones.
+            # Its scores depend on the batch, so the key says that held-out and validation rows share one.
             return (*marks, "one-call")
         return marks
 

@@ -11,7 +11,9 @@ from typing import Any, Literal
 
 from sweeps.values import Params, has_hidden_type, to_json, untyped_json
 
-PROTOCOLS = ("released", "fair", "adbench", "given")
+PROTOCOLS = ("released", "stated", "fair", "adbench", "given")
+# The MCM paper's code and its text. They differ only in the half that trains, and set no rows aside.
+PAPER_PROTOCOLS = ("released", "stated")
 ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
 # Raise these when the code in data/splits.py or data/synthetic.py gives other rows. Tests pin the rows.
 SPLIT_VERSION, SYNTHETIC_VERSION = 1, 1

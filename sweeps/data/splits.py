@@ -10,7 +10,7 @@ from mcm.tables.encoding import TableEncoder
 from sweeps.data.contamination import anomalies_for, n_held_out, n_validation
 from sweeps.data.shuffling import blind_order
 from sweeps.data.sources import Dataset
-from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SkipError, SplitSpec
+from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, PAPER_PROTOCOLS, SkipError, SplitSpec
 
 PROBE_ROW_ID = -1
 _MOST_UNLABELLED = 2_048
@@ -48,7 +48,7 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
         ids = divide(labels, spec, None)
 
     rows = {role: Rows(features[chosen], labels[chosen], chosen) for role, chosen in ids.items()}
-    if spec.protocol != "released":
+    if spec.protocol not in PAPER_PROTOCOLS:
         generator = np.random.default_rng([spec.seed, 1])
         if "held-out" not in rows:
             # These protocols set nothing aside, so test rows stand in for normal ones, without their labels.
@@ -98,8 +98,10 @@ def _halved(
     half = len(normals) // 2
     held_out = 0
     aside = {}
+    if protocol in ("stated", "fair"):
+        normals = generator.permutation(normals)
     if protocol == "fair":
-        normals, anomalies = generator.permutation(normals), generator.permutation(anomalies)
+        anomalies = generator.permutation(anomalies)
         held_out, known = n_held_out(len(normals)), n_validation(len(anomalies))
         aside = {"held-out": normals[:held_out], "validation": anomalies[:known]}
         anomalies = anomalies[known:]

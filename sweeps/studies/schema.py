@@ -20,7 +20,7 @@ from sweeps.studies.strict import Strict
 MOST_SEED = 2**31 - 1
 SELECTION_RULES = ("test", "validation", "label-free", "transfer")
 
-Protocol = Literal["released", "fair", "adbench", "given"]
+Protocol = Literal["released", "stated", "fair", "adbench", "given"]
 Sampler = Literal["grid", "random", "optuna", "halving"]
 
 

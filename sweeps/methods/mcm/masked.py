@@ -22,7 +22,7 @@ from mcm.training.memory import (
     training_bytes,
 )
 from mcm.training.trainer import Trainer
-from sweeps.fits import Fit, Setting
+from sweeps.fits import PAPER_PROTOCOLS, Fit, Setting
 from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies, Timing
 from sweeps.methods.isolation import STOCK_ARITHMETIC
@@ -65,7 +65,7 @@ class StackedNetwork(Method, Lockstep, Timing):
 
     def defaults(self, protocol: str) -> Params:
         defaults = super().defaults(protocol)
-        if protocol == "released":
+        if protocol in PAPER_PROTOCOLS:
             defaults["scaling"] = "none"
         return defaults
 

@@ -37,6 +37,11 @@ class Scaler:
             return cls(zeros, ones, knots=np.quantile(table, np.linspace(0, 1, _N_KNOTS), axis=0))
         return cls(table.mean(axis=0, dtype=float), _spread_or_one(table.std(axis=0, dtype=float), table))
 
+    @property
+    def landmarks(self) -> np.ndarray:
+        """Values (any number, D) near which a slight difference can count for much: ties and constants."""
+        return self.shift[None] if self.knots is None else self.knots
+
     def normalised(self, table: np.ndarray) -> Self:
         """This scaling, then centred and divided by the root of the table's mean variance."""
         scaled = self.transform(table)
@@ -98,6 +103,11 @@ class RankScaler:
         spread = _spread_or_one(ordered.std(axis=1), ordered.T)
         plain = cls(ordered, np.maximum(widths, spread / 4), np.ones(1))
         return replace(plain, scale=np.array([np.sqrt(plain.transform(table).var(axis=0).mean()) or 1.0]))
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        """Values (any number, D) at which the rank jumps."""
+        return self.ordered.T
 
     def transform(self, table: np.ndarray) -> np.ndarray:
         columns = table.T.astype(float, order="C")  # (D, B)

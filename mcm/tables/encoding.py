@@ -38,9 +38,11 @@ class TableEncoder:
     notation: Notation
 
     @classmethod
-    def fit(cls, table: pd.DataFrame, positions: np.ndarray | None = None) -> Self:
-        """`fit_parsed` for a table whose cells may still be text."""
-        parsed, notation = parse_new_table(table, TableOptions())
+    def fit(
+        cls, table: pd.DataFrame, positions: np.ndarray | None = None, notation: Notation | None = None
+    ) -> Self:
+        """`fit_parsed` for a table whose cells may still be text. By default they show the notation."""
+        parsed, notation = parse_new_table(table, TableOptions(), notation)
         return cls.fit_parsed(parsed, notation, positions)
 
     @classmethod

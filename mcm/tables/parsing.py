@@ -148,10 +148,12 @@ def parse_table(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation)
     return parsed.values
 
 
-def parse_new_table(table: pd.DataFrame, options: TableOptions) -> tuple[pd.DataFrame, Notation]:
-    """A table of which nothing is known yet, parsed, and how its cells were written."""
+def parse_new_table(
+    table: pd.DataFrame, options: TableOptions, notation: Notation | None = None
+) -> tuple[pd.DataFrame, Notation]:
+    """A table to learn from, parsed, and how its cells were written, unless that is known already."""
     kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], options)  # Parsing refuses the twins.
-    notation = find_notation(table, kinds, options)
+    notation = notation or find_notation(table, kinds, options)
     return parse_table(table, kinds, notation), notation
 
 

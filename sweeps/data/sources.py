@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from mcm.tables.options import Notation
+
 SUITES = ("paper", "adbench", "classic-32")
 ARRAY_SUFFIXES = (".npz", ".mat")
 GAUSSIAN_CASE = "gaussian-4d"
@@ -22,6 +24,7 @@ class Dataset:
     labels: np.ndarray  # 1 marks an anomaly.
     n_train: int | None = None  # If the file holds a split: its training rows, which come first
     names: tuple[str, ...] = ()  # Of an array's columns, if the file has them
+    notation: Notation | None = None  # How a DataFrame's cells were written in its file
 
 
 @dataclass(frozen=True)

@@ -33,35 +33,48 @@ def needed_files(source: Source) -> tuple[RemoteFile, ...]:
     return () if source.name in BUILT_FROM_SKLEARN else source.files
 
 
-def is_intact(path: Path, file: RemoteFile) -> bool:
-    return _has_checksum(path.read_bytes(), file) or _has_same_arrays(path, file)
+def is_intact(content: bytes, file: RemoteFile) -> bool:
+    return _has_checksum(content, file) or _has_same_arrays(content, file)
 
 
 def _has_checksum(content: bytes, file: RemoteFile) -> bool:
     if file.sha256:
         return hashlib.sha256(content).hexdigest() == file.sha256
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest() == file.git_blob_sha1
+    digest = hashlib.sha1(b"blob %d\0" % len(content))
+    digest.update(content)
+    return digest.hexdigest() == file.git_blob_sha1
 
 
-def _has_same_arrays(path: Path, file: RemoteFile) -> bool:
+def _has_same_arrays(content: bytes, file: RemoteFile) -> bool:
     if not file.content_hash:
         return False
-    from sweeps.data.loading import read_arrays  # Slow to import
+    from sweeps.data.arrays import parse_arrays  # Slow to import
 
     try:
-        return content_hash(read_arrays(path)) == file.content_hash
+        return content_hash(parse_arrays(content, Path(file.name))) == file.content_hash
     except InputError:
         return False
+
+
+def verified_bytes(file: RemoteFile, folder: Path) -> bytes:
+    """The file's content, which matches its checksum. Use it, as a second reading might give other bytes."""
+    path = folder / file.name
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UnavailableError(f"Cannot read {path}: {error.strerror}. Get it from {file.url}") from error
+    if not is_intact(content, file):
+        raise UnavailableError(
+            f"{path} is corrupt: its checksum is wrong. Delete it, or replace it with {file.url}"
+        )
+    return content
 
 
 def fetch(file: RemoteFile, folder: Path) -> Path:
     """The path of `file` in `folder`, with its checksum verified. It is downloaded if it is absent."""
     path = folder / file.name
     if path.is_file():
-        if not is_intact(path, file):
-            raise UnavailableError(
-                f"{path} is corrupt: its checksum is wrong. Delete it, or replace it with {file.url}"
-            )
+        verified_bytes(file, folder)
         return path
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +98,7 @@ def _download_with_retries(file: RemoteFile, path: Path) -> None:
     while True:
         try:
             pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(file.url, str(path), None)
-            if not is_intact(path, file):
+            if not is_intact(path.read_bytes(), file):
                 raise InputError("The download's checksum is wrong.")
         except (requests.RequestException, InputError) as error:
             answer = error.response if isinstance(error, requests.HTTPError) else None

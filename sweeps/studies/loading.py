@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from mcm.errors import InputError, unknown_name
-from sweeps.studies.paths import with_paths_from
+from sweeps.studies.extending import extended, inherited_keys
+from sweeps.studies.paths import study_from, with_paths_from
 from sweeps.studies.plain_yaml import parse_yaml
-from sweeps.studies.schema import Inclusion, Study
+from sweeps.studies.schema import Inclusion, Study, entries_by_label
 
 MOST_FILE_BYTES = 2**20
 
@@ -34,6 +35,11 @@ def load_study(reference: str) -> tuple[str, Study]:
     """A built-in study or a file, and the name that its results go under."""
     name, path = _locate(reference)
     return name, _read(path)
+
+
+def study_text(reference: str) -> str:
+    """A study's file as it is written, to read or to copy."""
+    return _text(_locate(reference)[1])
 
 
 def _locate(reference: str) -> tuple[str, Path]:
@@ -84,15 +90,48 @@ def expand(references: list[str]) -> list[Listed]:
     return found
 
 
-def _read(path: Path) -> Study:
+def _text(path: Path) -> str:
     if path.stat().st_size > MOST_FILE_BYTES:
         raise InputError(f"{path} is over 1 MiB, too large for a study. Is it a dataset? Give those with -d.")
     try:
-        content = parse_yaml(path.read_text("utf-8-sig"), str(path))
+        return path.read_text("utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> Study:
+    content = parse_yaml(_text(path), str(path))
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no study. It needs keys such as `datasets:` and `methods:`.")
+    if "extends" not in content:
+        return _checked(content, path)
+
+    base = _base(content.pop("extends"), path, extended_by)
+    if base.include and "methods" in content:
+        raise InputError(
+            f"{path} adds methods to a study that only includes others. Extend one of those, "
+            f"such as {base.include[0].study}, or add the method to all of them with -m."
+        )
+    study = _checked(extended(base, content), path)
+    # The base's file names were taken from its own folder, and must stay so.
+    own_labels = entries_by_label(content.get("methods") or {})
+    methods = {
+        label: entry if label in own_labels else base.methods[label] for label, entry in study.methods.items()
+    }
+    return study.model_copy(update=inherited_keys(base, content) | {"methods": methods})
+
+
+def _base(reference: Any, path: Path, extended_by: tuple[Path, ...]) -> Study:
+    if not isinstance(reference, str):
+        raise InputError(f"{path}: extends takes one study's name or file, but got {reference!r:.60}.")
+    _, base_path = _locate(study_from(path.parent, reference))
+    chain = (*extended_by, path.resolve())
+    if base_path.resolve() in chain:
+        raise InputError(f"{path} extends {reference}, which leads back to it. Remove one `extends`.")
+    return _read(base_path, chain)
+
+
+def _checked(content: dict[str, Any], path: Path) -> Study:
     try:
         study = Study.model_validate(content)
     except ValidationError as error:

@@ -65,9 +65,14 @@ def _entry(folder: Path, label: str, entry: Entry) -> Entry:
     return entry.model_copy(update=changes)
 
 
+def study_from(folder: Path, reference: str) -> str:
+    """A built-in study's name, or the path of a study file."""
+    return _path(folder, reference) if Path(reference).suffix else reference
+
+
 def _inclusion(folder: Path, inner: Inclusion) -> Inclusion:
     changes = {
-        "study": _path(folder, inner.study) if Path(inner.study).suffix else inner.study,
+        "study": study_from(folder, inner.study),
         "datasets": _datasets(folder, inner.datasets),
         "set": _parts(folder, inner.set),
     }

@@ -32,7 +32,7 @@ def _names(value: Any) -> Any:
     return [str(name) if isinstance(name, int) else name for name in _listed(value)]
 
 
-def _entries(value: Any) -> Any:
+def entries_by_label(value: Any) -> Any:
     """Accept `methods: [knn, lof]` and `knn:` with nothing after it."""
     if isinstance(value, dict):
         return {str(label): entry or {} for label, entry in value.items()}
@@ -185,6 +185,7 @@ def _inclusions(value: Any) -> Any:
 
 class Study(Strict):
     description: str = ""
+    extends: str | None = None  # Reading a file puts that study's keys in its place.
     include: Annotated[list[Inclusion], BeforeValidator(_inclusions)] = []
     datasets: Names = ["paper"]
     seeds: Annotated[
@@ -208,7 +209,7 @@ class Study(Strict):
     reuse_shipped: bool = False  # Whether the package's fits count as stored, in any folder
     report: Report = Report()
     measure: Literal["latency", "interpretability"] | None = None
-    methods: Annotated[dict[str, Entry], BeforeValidator(_entries)] = {}
+    methods: Annotated[dict[str, Entry], BeforeValidator(entries_by_label)] = {}
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -4,6 +4,7 @@ import math
 import warnings
 
 from mcm.errors import InputError
+from sweeps.fits import PAPER_PROTOCOLS
 from sweeps.planning.arms import Arm, Design
 from sweeps.studies.request import Request
 
@@ -28,7 +29,7 @@ def check_design(design: Design) -> None:
 
 def check_rule(rule: str, protocol: str) -> None:
     needs_no_rows = rule in ("test", "transfer")
-    if (protocol == "released" and not needs_no_rows) or (rule == "validation" and protocol != "fair"):
+    if (protocol in PAPER_PROTOCOLS and not needs_no_rows) or (rule == "validation" and protocol != "fair"):
         name = rule.partition("@")[0]
         raise InputError(
             f"The {protocol} protocol sets no rows aside for {name} selection. Add --protocol fair."

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from sweeps.values import Params, has_hidden_type, to_json, untyped_json
+from sweeps.values import Params, untyped_json
 
 PROTOCOLS = ("released", "stated", "fair", "adbench", "given")
 # The MCM paper's code and its text. They differ only in the half that trains, and set no rows aside.
@@ -18,8 +18,6 @@ ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
 # Raise these when the code in data/splits.py or data/synthetic.py gives other rows. Tests pin the rows.
 SPLIT_VERSION, SYNTHETIC_VERSION = 1, 1
 SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES = 5_000, 500
-
-TYPE_MARK = "types="
 
 Measure = Literal["latency", "interpretability"]
 
@@ -30,12 +28,6 @@ class SkipError(Exception):
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def type_mark(params: Params) -> tuple[str, ...]:
-    """The mark for a key, if some of these values have a type that a setting's identity does not show."""
-    hidden = {name: value for name, value in params.items() if has_hidden_type(value)}
-    return (TYPE_MARK + to_json(hidden),) if hidden else ()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Code that a user names as `file.py:name`. It needs only the standard library."""
+"""Code that a user names as `file.py:name`. All but pickling.py needs only the standard library."""
 
 from mcm.user_code.reference import UserCode, is_reference
 

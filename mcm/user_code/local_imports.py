@@ -4,25 +4,14 @@ import ast
 import os
 import sys
 from collections.abc import Iterator
-from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
-from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 
 from mcm.user_code.bundle import Bundle
+from mcm.user_code.packages import installed_build, installed_version, is_installed
 
-_ALWAYS_THERE = {*sys.stdlib_module_names, "mcm", "sweeps", "__main__"}
-_distributions = cache(packages_distributions)
-
-
-def installed_version(top: str) -> str:
-    """Of the distributions that provide this top-level module."""
-    return "+".join(version(name) for name in sorted(set(_distributions().get(top, ()))))
-
-
-def is_installed(path: Path) -> bool:
-    return "site-packages" in path.parts or "dist-packages" in path.parts
+ALWAYS_THERE = {*sys.stdlib_module_names, "mcm", "sweeps", "__main__"}
 
 
 def bundle_of(main: Path) -> Bundle:
@@ -37,10 +26,10 @@ def bundle_of(main: Path) -> Bundle:
         if path in sources:
             continue
         sources[path] = path.read_bytes()
-        for n_dots, names in _imports(sources[path], path):
+        for n_dots, names in imports_in(sources[path], path):
             if n_dots > 0:
                 folder = path.parents[min(n_dots, len(path.parents)) - 1]
-                files = [_package_file(folder), *_files_along(folder, names)]
+                files = [package_file(folder), *files_along(folder, names)]
             else:
                 top = names[0]
                 home = homes.get(top) or _local_home(top, main)
@@ -48,9 +37,9 @@ def bundle_of(main: Path) -> Bundle:
                     installed.add(top)
                     continue
                 homes[top] = home
-                files = [_file_of(home), *_files_along(home, names[1:])]
+                files = [_file_of(home), *files_along(home, names[1:])]
             waiting += [file for file in files if file is not None]
-    return _bundle(main, sources, homes, installed - _ALWAYS_THERE)
+    return _bundle(main, sources, homes, installed - ALWAYS_THERE)
 
 
 def _bundle(main: Path, sources: dict[Path, bytes], homes: dict[str, Path], installed: set[str]) -> Bundle:
@@ -62,19 +51,17 @@ def _bundle(main: Path, sources: dict[Path, bytes], homes: dict[str, Path], inst
     def module_of(path: Path) -> str:
         return dotted(path.parent if path.name == "__init__.py" else path.with_suffix(""))
 
-    versions = {}
-    if len(sources) > 1:  # Stored keys of a single file hold its text alone.
-        versions = {name: installed_version(name) for name in sorted(installed)}
     return Bundle(
         main=module_of(main),
         files={module_of(path): (str(path), source) for path, source in sources.items()},
         homes={name: dotted(home) for name, home in homes.items()},
-        installed=frozenset(installed),
-        versions=versions,
+        versions={name: installed_version(name) for name in sorted(installed)},
+        builds={name: installed_build(name) for name in installed},
+        folder=str(Path.cwd()),
     )
 
 
-def _imports(source: bytes, path: Path) -> Iterator[tuple[int, list[str]]]:
+def imports_in(source: bytes, path: Path) -> Iterator[tuple[int, list[str]]]:
     """Each import's leading dots and names, also inside functions. An imported name may be a module."""
     for node in ast.walk(ast.parse(source, str(path))):
         if isinstance(node, ast.Import):
@@ -86,22 +73,22 @@ def _imports(source: bytes, path: Path) -> Iterator[tuple[int, list[str]]]:
                 yield node.level, [*package, alias.name]
 
 
-def _package_file(folder: Path) -> Path | None:
+def package_file(folder: Path) -> Path | None:
     file = folder / "__init__.py"
     return file if file.is_file() else None
 
 
 def _file_of(stem: Path) -> Path | None:
     plain = stem.with_name(f"{stem.name}.py")
-    return _package_file(stem) or (plain if plain.is_file() else None)
+    return package_file(stem) or (plain if plain.is_file() else None)
 
 
-def _files_along(folder: Path, names: list[str]) -> list[Path | None]:
+def files_along(folder: Path, names: list[str]) -> list[Path | None]:
     """For `a.b.c`, the files of `a`, `a.b` and `a.b.c`."""
     return [_file_of(folder.joinpath(*names[:depth])) for depth in range(1, len(names) + 1)]
 
 
-def _place_on_the_path(top: str) -> Path | None:
+def place_on_the_path(top: str) -> Path | None:
     """The file or folder that Python itself would import."""
     if top in sys.modules and getattr(sys.modules[top], "__spec__", None) is None:
         return None  # `find_spec` would raise.
@@ -114,9 +101,9 @@ def _place_on_the_path(top: str) -> Path | None:
 
 def _local_home(top: str, main: Path) -> Path | None:
     """Where `import top` leads, unless that is an installed package."""
-    if top in _ALWAYS_THERE:
+    if top in ALWAYS_THERE:
         return None
-    on_path = _place_on_the_path(top)
+    on_path = place_on_the_path(top)
     if on_path is not None and is_installed(on_path):
         # Only a neighbour comes before it, as it would for a script.
         neighbour = _file_of(main.parent / top)

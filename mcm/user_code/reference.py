@@ -1,6 +1,6 @@
 """A class or function that a user names as `file.py:name`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mcm.errors import InputError, unknown_name
 from mcm.user_code.bundle import Bundle
-from mcm.user_code.local_imports import bundle_of
+from mcm.user_code.gathering import whole_bundle
 
 
 def is_reference(value: object) -> bool:
@@ -27,8 +27,8 @@ class UserCode(str):
     bundle: Bundle
 
     @classmethod
-    def read(cls, reference: str) -> Self:
-        """Read `path/to/file.py:name` and the local files that it imports. None of them is run."""
+    def read(cls, reference: str, declared: Collection[str] = ()) -> Self:
+        """Read `path/to/file.py:name`, the local files that it imports, and the `declared` ones."""
         if isinstance(reference, cls):
             return reference
         file, _, name = reference.rpartition(":")
@@ -38,7 +38,7 @@ class UserCode(str):
         code = cls(f"{path.name}:{name}")
         code.reference = f"{path.absolute()}:{name}"
         with loading(file):
-            code.bundle = bundle_of(path)
+            code.bundle = whole_bundle(path, declared)
         return code
 
     @property
@@ -51,8 +51,13 @@ class UserCode(str):
         """Of the source. It is the same wherever the folder lies."""
         return self.bundle.digest
 
+    @property
+    def version(self) -> str:
+        """For keys: the source, with the other files and the packages that it uses."""
+        return self.bundle.version
+
     def load(self) -> Callable[..., Any]:
-        """The class or function. The source runs once in a process."""
+        """The class or function."""
         file = self.rpartition(":")[0]
         with loading(file):
             module = self.bundle.load()
@@ -60,7 +65,7 @@ class UserCode(str):
         return callable_in(module, self.name, file)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, UserCode) and other.digest != self.digest:
+        if isinstance(other, UserCode) and other.version != self.version:
             return False
         return super().__eq__(other)
 

@@ -10,6 +10,7 @@ from mcm.errors import InputError, unknown_name
 from mcm.hardware import resolve_device
 from mcm.tables.options import TableOptions
 from mcm.user_code import UserCode
+from mcm.user_code.bundle import own_part
 from sweeps.data.download import data_folder, fetch, needed_files
 from sweeps.data.loading import load_dataset
 from sweeps.data.resolving import resolve_datasets
@@ -35,8 +36,13 @@ class Winner:
     @property
     def method(self) -> Method:
         name = self.row["method"]
-        method = find_method(self.record.origins.get("methods", {}).get(name, name))
-        if pd.notna(self.row["method_version"]) and method.version != self.row["method_version"]:
+        origins = self.record.origins
+        method = find_method(
+            origins.get("methods", {}).get(name, name), origins.get("files", {}).get(name, ())
+        )
+        if pd.notna(self.row["method_version"]) and own_part(method.version) != own_part(
+            self.row["method_version"]
+        ):
             raise InputError(
                 f"{name} has changed since {self.record.name} chose its setting. Run that study again."
             )
@@ -55,7 +61,7 @@ class Winner:
         if value not in parts:
             return Quoted(value)
         code = UserCode.read(parts[value]["reference"])
-        if code.digest != parts[value]["digest"]:
+        if own_part(code.version) != own_part(parts[value]["digest"]):
             raise InputError(
                 f"{value} has changed since {self.record.name} ran with it. Run that study again."
             )

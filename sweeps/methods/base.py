@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ import torch
 from mcm.errors import unknown_name
 from mcm.model.config import PARAMETERS, SCALINGS
 from mcm.parameters import Choice, Number, Parameter
+from mcm.user_code import UserCode
+from mcm.user_code.bundle import Bundle
 from sweeps.data.shuffling import blind_order
 from sweeps.fits import Fit, Setting
 from sweeps.values import Params, untyped_json
@@ -139,6 +141,14 @@ class Outcome:
     mask_check: MaskCheck | None = None
 
 
+class Code(Protocol):
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def bundle(self) -> Bundle | None: ...
+
+
 class Method(ABC):
     """A detector as a study sees it. It checks values, identifies a setting, estimates, trains and refits.
 
@@ -157,6 +167,7 @@ class Method(ABC):
     stands_in_for: str | None = None  # The built-in method that it extends, whose studies it can take over
     developed_on: frozenset[str] = frozenset()  # Datasets whose test labels shaped its defaults
     reference: str | None = None  # How to find a method that is not built in, from any folder
+    files: tuple[str, ...] = ()  # The data that such a method opens
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -188,6 +199,13 @@ class Method(ABC):
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
         """What else goes into this fit's key, such as a correction since `version` that moves its result."""
         return ()
+
+    def user_code(self, params: Params) -> list[Code]:
+        """What of the user's runs in such a fit. A pack with any trains in a process of its own."""
+        return [value for value in params.values() if isinstance(value, UserCode)]
+
+    def renew(self) -> None:  # noqa: B027
+        """Forget whatever earlier fits left in the user's classes and modules."""
 
     @abstractmethod
     def cost(self, params: Params, shape: Shape) -> Cost | None:

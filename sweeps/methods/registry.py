@@ -1,8 +1,10 @@
 """Finds a method by its name."""
 
+from collections.abc import Collection
 from functools import cache
 
-from mcm.errors import unknown_name
+from mcm.errors import InputError, unknown_name
+from mcm.user_code.fresh import process_restored
 from sweeps.methods.base import Method
 from sweeps.methods.classical import classical_methods
 from sweeps.methods.custom.detector import UserDetector
@@ -39,18 +41,21 @@ def built_in_methods() -> dict[str, Method]:
     return {method.name: method for method in methods}
 
 
-def find_method(reference: str) -> Method:
-    """By a built-in name, by `file.py:Class`, or by a class's import path."""
+def find_method(reference: str, files: Collection[str] = ()) -> Method:
+    """By a built-in name, by `file.py:Class`, or by a class's import path. `files` are data that it opens."""
     name = _PUBLIC_CLASSES.get(reference, reference.lower())
     if name in built_in_methods():
+        if files:
+            raise InputError(f"{name} is built in, and opens no files. Take `files` out of its entry.")
         return built_in_methods()[name]
     is_import_path = "." in reference and not reference.endswith(".py")
     if ":" not in reference and not is_import_path:
         raise unknown_name("method", reference, [*built_in_methods(), "file.py:Class"])
-    source = ClassSource(reference)
-    maker = source.load()
-    if is_mcm_subclass(maker):
-        return McmSubclass(source)
-    if is_network(maker):
-        return UserNetwork(source)
-    return UserDetector(source)
+    with process_restored():  # What one file sets as it is run must not reach another method's fits.
+        source = ClassSource(reference, files)
+        maker = source.load()
+        if is_mcm_subclass(maker):
+            return McmSubclass(source)
+        if is_network(maker):
+            return UserNetwork(source)
+        return UserDetector(source)

@@ -1,5 +1,6 @@
 """Methods that train one fit at a time."""
 
+import pickle
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mcm.detectors.scaling import Scaler
+from mcm.user_code.pickling import pickled_with_source
 from sweeps.methods.base import Cost, Method, Outcome, Scorer, Shape, Task, elapsed
 from sweeps.methods.capabilities import Timing
 from sweeps.methods.isolation import STOCK_ARITHMETIC, Arithmetic, isolated
@@ -44,10 +46,17 @@ class RefittedDetector:
     _scorer: Scorer
     _encoder: "TableEncoder | None"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (pickled_with_source(vars(self)),)
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of rows in the dataset's own units; higher is stranger."""
         rows = np.asarray(X, dtype=float) if self._encoder is None else self._encoder.transform(X)
         return np.asarray(self._scorer(rows), dtype=float).ravel()
+
+
+def _unpickled(fields: bytes) -> RefittedDetector:
+    return RefittedDetector(**pickle.loads(fields))
 
 
 class OneAtATime(Method, Timing):
@@ -66,6 +75,8 @@ class OneAtATime(Method, Timing):
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
         self.prepare()
         for task in tasks:
+            if task is not tasks[0]:
+                self.renew()
             with isolated(task.fit.split.seed, device, self.arithmetic()):
                 started = time.perf_counter()
                 fitted = self.fit_task(task, device)
@@ -76,6 +87,7 @@ class OneAtATime(Method, Timing):
         return fitted.outcome(task, seconds)
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        self.renew()
         with isolated(task.fit.split.seed, device, self.arithmetic()):
             fitted = self.fit_task(task, device)
         return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder)

@@ -78,7 +78,8 @@ class Design:
         return {
             "datasets": {name: source.path for name, source in self.sources.items() if source.path},
             "methods": {arm.method.name: arm.method.reference for arm in self.arms if arm.method.reference},
-            "parts": {str(part): {"reference": part.reference, "digest": part.digest} for part in parts},
+            "files": {arm.method.name: list(arm.method.files) for arm in self.arms if arm.method.files},
+            "parts": {str(part): {"reference": part.reference, "digest": part.version} for part in parts},
             "reading": self.reading,
         }
 

@@ -1,6 +1,7 @@
 """Applies a request's flags to its studies, and checks everything that can be checked before training."""
 
 import hashlib
+import os
 import warnings
 from dataclasses import replace
 from functools import cache
@@ -10,6 +11,7 @@ from mcm.errors import InputError, unknown_name
 from mcm.user_code import UserCode, is_reference
 from sweeps.data.resolving import names_in, resolve_datasets
 from sweeps.data.sources import Source
+from sweeps.fits import PAPER_PROTOCOLS
 from sweeps.methods.base import Method
 from sweeps.methods.capabilities import MEASURED_BY, PublishedSettings
 from sweeps.methods.registry import built_in_methods, find_method
@@ -60,7 +62,7 @@ def _with_flags(study: Study, entries: dict[str, Entry], request: Request) -> St
     if select is None and protocol == study.protocol:
         select = study.select
     if select is None:
-        select = "test" if protocol == "released" else "label-free"
+        select = "test" if protocol in PAPER_PROTOCOLS else "label-free"
     return study.model_copy(
         update={
             "methods": entries,
@@ -83,7 +85,15 @@ class _Designer:
         self.tunings = Tunings(self._check, self._method, [listed.study for listed in self._listed])
 
     def _find_method(self, reference: str) -> Method:
-        method = find_method(reference)
+        # A name means one method in a run, so the files that any of its entries declares count for all.
+        files = {
+            file
+            for listed in self._listed
+            for label, entry in listed.study.methods.items()
+            if entry.files and _whole_path(entry.method or label) == _whole_path(reference)
+            for file in entry.files
+        }
+        method = find_method(reference, sorted(map(_whole_path, files)))
         self._claim("detectors", method.name, method.version)
         return method
 
@@ -96,7 +106,7 @@ class _Designer:
     def _check(self, method: Method, name: str, value: Any) -> Any:
         checked = method.check(name, value)
         if isinstance(checked, UserCode):
-            self._claim("parts", str(checked), checked.digest)
+            self._claim("parts", str(checked), checked.version)
         return checked
 
     def _claim(self, kind: str, name: str, content: str) -> None:
@@ -122,7 +132,7 @@ class _Designer:
 
         def own(reference: str, kind: Literal["metric", "rule"]) -> OwnMeasure:
             own_measures.append(OwnMeasure.read(reference, kind))
-            self._claim("functions", str(own_measures[-1].code), own_measures[-1].code.digest)
+            self._claim("functions", str(own_measures[-1].code), own_measures[-1].code.version)
             return own_measures[-1]
 
         def rule(name: str) -> str:
@@ -214,6 +224,10 @@ class _Designer:
             tuning = replace(tuning, fixed={"max_train_rows": study.max_train_rows} | tuning.fixed)
         sources = _subset(self._sources(tuple(entry.datasets or study.datasets)), entry.most_datasets)
         return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
+
+
+def _whole_path(name: str) -> str:
+    return os.path.abspath(name)  # noqa: PTH100 (a link keeps its own name)
 
 
 def _ensemble_members(entries: dict[str, Entry]) -> set[str]:

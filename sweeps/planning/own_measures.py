@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from mcm.errors import InputError
+from mcm.model.randomness import seeded
 from mcm.user_code import UserCode
 from sweeps.data.shuffling import blind_order
 from sweeps.store.records import Metric
@@ -35,7 +36,7 @@ class OwnMeasure:
 
     @property
     def column(self) -> str:
-        return own_column(self.code, self.code.digest)
+        return own_column(self.code, self.code.version)
 
     def metric(self) -> Metric:
         return Metric(str(self.code), self.code.name, self.column, self.lower_is_better)
@@ -54,7 +55,8 @@ class OwnMeasure:
 
     def _call(self, first: np.ndarray, second: np.ndarray) -> float:
         try:
-            return float(self.code.load()(first.copy(), second.copy()))
+            with seeded(0):  # So that its value does not depend on the fits before
+                return float(self.code.load()(first.copy(), second.copy()))
         except Exception as error:
             raise InputError(
                 f"The {self.kind} {self.code} raised {type(error).__name__}: {error}. "

@@ -41,6 +41,10 @@ class Pack:
     def dataset(self) -> str:
         return self.fits[0].split.dataset
 
+    @property
+    def has_user_code(self) -> bool:
+        return any(self.method.user_code(fit.params) for fit in self.fits)
+
     def part(self, fits: list[Fit]) -> "Pack":
         """A pack of only these of its fits."""
         starts = {fit.key: self.starts[fit.key] for fit in fits if fit.key in self.starts}

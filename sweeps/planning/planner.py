@@ -52,7 +52,7 @@ class Planner:
         designs: list[Design],
         hardware: Hardware,
         results: Results,
-        stored_as: Callable[[Fit, Params], Fit] = lambda fit, defaults: fit,
+        stored_as: Callable[[Fit], Fit] = lambda fit: fit,
     ) -> None:
         """`results` holds the fits that will not be tried again in this run. The caller adds to it.
 
@@ -194,8 +194,7 @@ class Planner:
         if measure == "latency":  # A timing is the one result that belongs to its hardware.
             timed_on = self._hardware.device if method.uses_gpu else "cpu"
             marks = (*marks, self._hardware.names.get(timed_on, timed_on))
-        fit = Fit(split, setting, measure, timed_on, marks)
-        return self._stored_as(fit, method.defaults(split.protocol)) if marks else fit
+        return self._stored_as(Fit(split, setting, measure, timed_on, marks))
 
 
 def _published_setting(arm: Arm, source: Source) -> Params:

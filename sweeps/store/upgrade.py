@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcm.errors import InputError
-from sweeps.fits import TYPE_MARK, Fit
+from sweeps.fits import Fit
 from sweeps.secrets import command_without_secrets, scrubbed, without_secrets
 from sweeps.store.f1 import f1_at_n
 from sweeps.store.records import BUILT_IN_METRICS, DEFAULT_METRICS, Cell, Metric, RunRecord, StudyRecord
@@ -213,19 +213,13 @@ class FormerKeys:
     def __init__(self, fits: pd.DataFrame, untyped_keys: set[str], old_runs: list[RunRecord]) -> None:
         self._fits, self._untyped_keys, self._old_runs = fits, untyped_keys, old_runs
 
-    def stored_as(self, fit: Fit, defaults: Params) -> Fit:
+    def stored_as(self, fit: Fit) -> Fit:
         """The fit under its former key, if what is stored there is certainly this fit. Otherwise itself."""
         if fit.timed_on:
             *others, hardware = fit.marks
             unnamed = replace(fit, marks=tuple(others))
             if self._timed_on.get(unnamed.key) == hardware:
                 return unnamed
-        marks = tuple(mark for mark in fit.marks if not mark.startswith(TYPE_MARK))
-        if marks != fit.marks:
-            former = replace(fit, marks=marks)
-            readings = self.readings(former.key)
-            if readings and all(_same_types(fit, defaults | reading) for reading in readings):
-                return former
         return fit
 
     def retyped(self, key: str, params: Params, defaults: Params) -> Params:
@@ -295,13 +289,6 @@ class FormerKeys:
                     for key in {key for by_seed in cell.keys for key in by_seed}:
                         found.setdefault(key, []).append(given)
         return found
-
-
-def _same_types(fit: Fit, reading: Params) -> bool:
-    """In the values that the fit's type mark names. The others are the same by the rest of its key."""
-    (mark,) = (mark for mark in fit.marks if mark.startswith(TYPE_MARK))
-    marked = from_json(mark.removeprefix(TYPE_MARK))
-    return all(to_json(reading.get(name)) == to_json(value) for name, value in marked.items())
 
 
 def _given(cells: list[tuple[StudyRecord, Cell]]) -> dict[str, list[Any]]:

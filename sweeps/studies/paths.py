@@ -59,6 +59,7 @@ def _entry(folder: Path, label: str, entry: Entry) -> Entry:
         "method": _code(folder, entry.method or label),
         "select": _code(folder, entry.select),
         "datasets": _datasets(folder, entry.datasets),
+        "files": [_path(folder, name) for name in entry.files],
     }
     for role in ("params", "search", "axes", "variant"):
         changes[role] = _parts(folder, getattr(entry, role))

@@ -134,12 +134,12 @@ methods:
     assert repr(sweeps.refit("results", "s", column="1.0").model.max_features) == "1.0"
 
 
-def test_an_untyped_store_is_reused_wherever_its_meaning_is_certain(mcm):
+def test_an_untyped_store_refits_wherever_its_meaning_is_certain(mcm):
     with tarfile.open(FIXTURES / "store-2-searches.tar.xz") as archive:
         archive.extractall(filter="data")
     assert len(sweeps.load("results")) == 34
     assert mcm("report results").status == 0
-    line = "run searches.yaml rounds.yaml own.yaml --executor inline --no-report"
+    line = "run searches.yaml rounds.yaml --executor inline --no-report"
     assert "Trained 0 fits" in mcm(line).out
     assert repr(sweeps.refit("results", "own", column="default").params["share"]) == "1.0"
     assert repr(sweeps.refit("results", "own", column="whole").params["share"]) == "1"

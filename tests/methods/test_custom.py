@@ -5,6 +5,7 @@ import random
 import re
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,9 @@ from sklearn.metrics import average_precision_score
 
 import sweeps
 from mcm import MCM, InputError
+from sweeps.data.splits import Rows, Split
+from sweeps.fits import Fit, SplitSpec
+from sweeps.methods.base import Task
 from sweeps.methods.registry import find_method
 from sweeps.planning.designing import design_studies
 from sweeps.planning.planner import Hardware, Planner
@@ -38,15 +42,21 @@ def fits_of(*methods, **options):
 def scores_of(reference, rows, **params):
     method = find_method(reference)
     params = {name: method.check(name, value) for name, value in params.items()}
-    return method.fit(rows, method.setting(params, "fair", "fp32").params, 0, "cpu").scorer(rows)
+    return fitted_on(method, rows, params).scorer(rows)
 
 
-def test_the_key_of_a_one_file_method_is_the_first_releases():
+def fitted_on(method, rows, params):
+    fit = Fit(SplitSpec("d", "hash", "fair", 0), method.setting({"scaling": "none"} | params, "fair", "fp32"))
+    split = Split("key", Rows(rows, np.zeros(len(rows)), np.arange(len(rows))), {})
+    method.renew()
+    return method.fit_task(Task(fit, split), "cpu")
+
+
+def test_a_fit_that_saw_the_test_rows_in_order_is_not_reused():
     write("d.py", "import numpy\n" + FIRST_COLUMN)
     request = Request(["benchmark"], datasets=["wine"], seeds=[0], methods=["d.py:D"])
-    assert list(Planner(design_studies(request), Hardware(), {}).plan.fits) == [
-        "7ad532a9e6f5ba1c8e96c32bd4dd9562"
-    ]
+    (key,) = Planner(design_studies(request), Hardware(), {}).plan.fits
+    assert key != "7ad532a9e6f5ba1c8e96c32bd4dd9562"  # As formats 1 to 3 stored it
 
 
 @pytest.mark.parametrize(
@@ -74,9 +84,7 @@ def test_local_imports_travel_and_count_towards_the_version(line, helper):
     assert scores_of("ours/model.py:D", rows).tolist() == [3] * 3
 
     Path(helper).unlink()  # As on a worker, which has only what the method carries
-    for name in [name for name in sys.modules if first.version in name]:
-        del sys.modules[name]
-    assert first.fit(rows, first.defaults("fair"), 0, "cpu").scorer(rows).tolist() == [2] * 3
+    assert fitted_on(first, rows, {}).scorer(rows).tolist() == [2] * 3
 
 
 def test_two_methods_keep_their_own_helpers_wherever_their_folders_lie():
@@ -261,11 +269,10 @@ def test_rows_that_selection_compares_are_scored_on_one_scale():
 
 
 CLOCKED = """
-import functools, time
-load = functools.cache(lambda: time.pass_seconds(2))
+import time
 class D:
     def fit(self, X):
-        load()
+        time.warm_up()
         time.pass_seconds(0.5)
     def decision_function(self, X):
         time.pass_seconds(0.125)
@@ -278,6 +285,7 @@ def own_clock(monkeypatch):
     """A clock that moves only when the detector says so."""
     passed = []
     monkeypatch.setattr(time, "pass_seconds", passed.append, raising=False)
+    monkeypatch.setattr(time, "warm_up", cache(lambda: passed.append(2)), raising=False)  # As a library may
     clock = SimpleNamespace(perf_counter=lambda: sum(passed))
     for module in ("methods.base", "methods.single", "execution.worker"):
         monkeypatch.setattr(f"sweeps.{module}.time", clock)

@@ -7,7 +7,7 @@ import numpy as np
 import mcm
 from mcm.errors import InputError
 from mcm.model.config import PARAMETERS
-from sweeps.fits import Setting
+from sweeps.fits import PAPER_PROTOCOLS, Setting
 from sweeps.methods.base import Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies
 from sweeps.methods.custom.arguments import REQUIRED
@@ -47,7 +47,7 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
         defaults = super().defaults(protocol)
         if self.parameters["scaling"].default != PARAMETERS["scaling"].default:
             defaults["scaling"] = self.parameters["scaling"].default
-        elif protocol == "released":  # As for MCM itself
+        elif protocol in PAPER_PROTOCOLS:  # As for MCM itself
             defaults["scaling"] = "none"
         return defaults
 
@@ -65,7 +65,7 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
         }
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        return (*key_marks(params, n_features), *self.type_marks(params))
+        return (*key_marks(params, n_features), *super().marks(params, protocol, n_features))
 
     def cost(self, params: Params, shape: Shape) -> None:
         return None

@@ -70,7 +70,7 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
         return super().setting(chosen, protocol, precision)
 
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
-        return (f"trainer-{TRAINER_VERSION}", *self.type_marks(params))
+        return (f"trainer-{TRAINER_VERSION}", *super().marks(params, protocol, n_features))
 
     def stack_key(self, fit: Fit) -> Hashable:
         return to_json(self.given_arguments(fit.params)), _schedule(fit.params), fit.params["max_train_rows"]

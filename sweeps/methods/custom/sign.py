@@ -20,13 +20,5 @@ def scores_normal_rows_higher(detector: Any) -> bool:
     return hasattr(detector, "__sklearn_tags__") and is_outlier_detector(detector)
 
 
-def sign_once_misjudged(maker: Any) -> bool:
-    """Whether going by the module of `decision_function` may have given this class the wrong sign."""
-    names = {f"{kind.__module__}.{kind.__name__}" for kind in getattr(maker, "__mro__", ())}
-    if "pyod.models.base.BaseDetector" in names or not hasattr(maker, "__sklearn_tags__"):
-        return False
-    return "sklearn.pipeline.Pipeline" in names or not _is_scikit_learns(maker.decision_function)
-
-
 def _is_scikit_learns(thing: Any) -> bool:
     return str(thing.__module__).startswith("sklearn.")

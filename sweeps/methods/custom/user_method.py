@@ -6,13 +6,14 @@ from copy import deepcopy
 from typing import Any
 
 from mcm.errors import InputError
+from mcm.model.randomness import seeded
 from mcm.parameters import Parameter
-from sweeps.fits import Setting, type_mark
-from sweeps.methods.base import Method
+from sweeps.fits import Setting
+from sweeps.methods.base import Code, Method
 from sweeps.methods.custom.arguments import CLASS_DEFAULT, REQUIRED, Argument, parameter_for
 from sweeps.methods.custom.source import ClassSource
 from sweeps.secrets import revealed
-from sweeps.values import Params
+from sweeps.values import Params, to_json
 
 _SUPPLIED = ("random_state", "seed", "n_features", "device")
 
@@ -22,6 +23,7 @@ class UserMethod(Method):
         """`reserved` names the parameters that are the sweep's own, and never reach the constructor."""
         self.source = source
         self.name, self.version, self.reference = source.name, source.version, source.reference
+        self.files = source.files
         self.aliases = (source.class_name,)
         self.arguments: dict[str, Parameter] = {}  # Those of the constructor's that a study may set
         self.supplied: list[str] = []  # Those that are filled in
@@ -59,30 +61,37 @@ class UserMethod(Method):
         """The part of a setting that is the constructor's."""
         return {name: value for name, value in params.items() if name not in self._reserved}
 
-    def type_marks(self, params: Params) -> tuple[str, ...]:
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
         """A setting's identity spells 1 and 1.0 alike, but a class may take them for a count and a share."""
-        marks = []
-        typed = self.given_arguments(params)
-        for name, parameter in self.arguments.items():
-            value = params[name]
-            if self.source.bundle is None and value == 1:
-                del typed[name]
-                if isinstance(value, float) != isinstance(parameter.default, float):
-                    marks.append(f"{name}={value!r}")
-            elif type(parameter.default) is int and type(value) is int and value != 1:
-                del typed[name]  # `check` lets no other type through.
-        return (*marks, *type_mark(typed))
+        return (to_json(self.given_arguments(params)),)
+
+    def user_code(self, params: Params) -> list[Code]:
+        return [self.source, *super().user_code(params)]
+
+    def renew(self) -> None:
+        with seeded(0):  # A module may draw numbers as it is run.
+            self.source.renew()
 
     def construct(self, params: Params, seed: int, n_features: int, device: str) -> Any:
         """An instance with its own copy of every argument, even of a default such as `layers=[8, 4]`."""
         maker = self.source.load()
         arguments = {
-            name: argument.default
+            name: _own_copy(argument.default)
             for name, argument in inspect.signature(maker).parameters.items()
-            if isinstance(argument.default, list | dict | set)
+            if name in self.arguments and self.arguments[name].default == CLASS_DEFAULT
         }
         for name, value in self.given_arguments(params).items():
             if value != CLASS_DEFAULT:
-                arguments[name] = revealed(name, value)
+                arguments[name] = deepcopy(revealed(name, value))
         offered = {"random_state": seed, "seed": seed, "n_features": n_features, "device": device}
-        return maker(**deepcopy(arguments), **{name: offered[name] for name in self.supplied})
+        return maker(**arguments, **{name: offered[name] for name in self.supplied})
+
+
+def _own_copy(default: Any) -> Any:
+    is_sentinel = type(default) is object or getattr(default, "__dict__", None) == {}
+    if is_sentinel:  # It is known by its identity, and holds nothing.
+        return default
+    try:
+        return deepcopy(default)
+    except TypeError:  # A lock, a file or a module
+        return default

@@ -38,7 +38,7 @@ def key_marks(params: Params, n_features: int) -> tuple[str, ...]:
         marks.append("bf16-masks")
     for name in PART_PARAMETERS:
         if isinstance(params[name], UserCode):
-            marks.append(f"{name}@{params[name].digest}")
+            marks.append(f"{name}@{params[name].version}")
     return tuple(marks)
 
 

@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sweeps.logbook import log
+
 if TYPE_CHECKING:
     from sweeps.api.reading import compare, load, load_scores, report, results
     from sweeps.api.running import reference, refit, run
 
-__all__ = ["compare", "load", "load_scores", "reference", "refit", "report", "results", "run"]
+__all__ = ["compare", "load", "load_scores", "log", "reference", "refit", "report", "results", "run"]
 
 _RUNNING = ("run", "refit", "reference")  # These import torch, which reading a store does not need.
 

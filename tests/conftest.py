@@ -12,6 +12,8 @@ from hypothesis import settings
 from mcm.hardware import has_bf16, has_usable_gpu
 from mcm.training import graphs
 from sweeps.cli import main
+from sweeps.execution.child import Child
+from sweeps.execution.worker import run_pack
 from sweeps.reports.naming import FIGURE_FORMATS
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -53,6 +55,20 @@ def blank_figure_files(request, monkeypatch):
     if request.path.parent.name != "reports" and not request.node.get_closest_marker("figures"):
         blank = dict.fromkeys(FIGURE_FORMATS, b"blank")
         monkeypatch.setattr("sweeps.reports.figures.saving.save", lambda figure: blank)
+
+
+@pytest.fixture(autouse=True)
+def users_code_in_this_process(request, monkeypatch):
+    """Starting the child process takes seconds. Tests marked `child` have it for users' code too."""
+    in_child = Child.run_pack
+
+    def here_if_possible(child, pack, dataset, seconds):
+        if pack.has_user_code and seconds is None:
+            return run_pack(pack, dataset)
+        return in_child(child, pack, dataset, seconds)
+
+    if not request.node.get_closest_marker("child"):
+        monkeypatch.setattr(Child, "run_pack", here_if_possible)
 
 
 @pytest.fixture

@@ -1,38 +1,44 @@
-"""Trains in a child process, since nothing else can end a fit that hangs in native code.
+"""Trains in a child process. Nothing else contains a fit that hangs, ends its process or swallows a signal.
 
 Process pools such as loky's and pebble's do not fit: they return one result for a call, and fix its time
 limit beforehand. Here results come fit by fit, and the clock restarts for each and stops for imports.
 """
 
+import codecs
 import os
-import pickle
 import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Pipe, wait
 
 import cloudpickle
+import psutil
 import torch
 
 from sweeps.data.sources import Dataset
-from sweeps.execution.fit_clock import PACK_DONE, Clock, imports_announced, updates_in_time
-from sweeps.execution.results import failed_result
+from sweeps.execution.fit_clock import Clock
+from sweeps.execution.results import failed_result, with_printed
 from sweeps.execution.updates import Update
-from sweeps.execution.worker import run_pack_remotely
 from sweeps.planning.packing import Pack
 from sweeps.store.schema import Delivery
+
+_KEPT_CHARACTERS = 2**16  # More than is stored, so that no secret is cut in two before it is scrubbed
+_POLL_SECONDS = (
+    1  # A process that a fit forked keeps the pipes open, so the child's death may not show there.
+)
 
 
 class Child:
     """One process serves pack after pack, as starting one takes seconds. It starts when it is needed."""
 
-    def __init__(self) -> None:
-        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+    def __init__(self, echo: Callable[[str], object] = lambda text: None) -> None:
+        """`echo` gets what the fits print, as they print it."""
+        self._echo = echo
+        self._process: _Process | None = None
 
     def run_pack(self, pack: Pack, dataset: Dataset, seconds: float | None) -> Generator[Update, None, None]:
         """As `worker.run_pack`, but a fit that is late or ends its process fails, and the rest go on.
@@ -47,30 +53,27 @@ class Child:
             pack = yield from self._watch(pack, dataset, seconds or float("inf"))
 
     def close(self) -> None:
-        if self._running:
-            process, connection = self._running
-            self._running = None
-            process.kill()
-            process.wait()
-            connection.close()
+        if self._process:
+            process, self._process = self._process, None
+            process.end()
 
     def _watch(self, pack: Pack, dataset: Dataset, seconds: float) -> Generator[Update, None, Pack]:
         """Pass updates on until the child is done, dead or late. Returns what a new child must train."""
-        self._running = self._running or _start()
-        process, connection = self._running
+        process = self._process = self._process or _Process(self._echo)
         unfinished = {fit.key: fit for fit in pack.fits}
         training: set[str] = set()
         clock = Clock()
         can_serve_again = False
         try:
-            connection.send_bytes(cloudpickle.dumps((pack, dataset)))  # Methods hold lambdas.
-            for update in updates_in_time(connection, clock):
+            for update in process.updates(pack, dataset, clock):
                 if update.started:
-                    training = set(update.started)
+                    training, process.printed = set(update.started), ""
                     clock.restart(seconds * len(training))
-                for result in update.delivery.results:
-                    training.discard(result.key)
-                    del unfinished[result.key]
+                for position, result in enumerate(update.delivery.results):
+                    fit = unfinished.pop(result.key)
+                    if result.key in training:
+                        training.remove(result.key)
+                        update.delivery.results[position] = with_printed(result, fit, process.printed)
                 if not training:
                     clock.restart(float("inf"))
                 yield update
@@ -82,44 +85,82 @@ class Child:
         except TimeoutError:
             reason = f"TimeoutError: not finished after {seconds:g} s. Raise --timeout."
         except (EOFError, ConnectionError):
-            status = process.wait()
-            reason = f"Its process died with status {status}. It may have run out of memory or crashed."
+            reason = (
+                f"Its process died with status {process.status()}. It may have run out of memory or crashed."
+            )
         finally:
             if not can_serve_again:
                 self.close()
         lost = [unfinished.pop(key) for key in training or list(unfinished)]
-        yield Update(Delivery([failed_result(pack.method, fit, reason) for fit in lost]))
+        failures = [
+            with_printed(failed_result(pack.method, fit, reason), fit, process.printed) for fit in lost
+        ]
+        yield Update(Delivery(failures))
         return replace(pack, fits=list(unfinished.values()))
 
 
-def _start() -> tuple[subprocess.Popen[bytes], Connection]:
-    ours, theirs = Pipe()
-    with theirs:
-        # Not multiprocessing, which would run the user's script again.
-        process = subprocess.Popen(
-            [sys.executable, "-m", __name__, str(theirs.fileno())],
-            pass_fds=[theirs.fileno()],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            stdin=subprocess.DEVNULL,
-        )
-    return process, ours
+class _Process:
+    """It leads a process group, so that whatever a fit starts ends with it. child_main.py is its side."""
 
+    def __init__(self, echo: Callable[[str], object]) -> None:
+        self.printed = ""
+        self._echo = echo
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._connection, theirs = Pipe()
+        lifeline, self._lifeline = Pipe(duplex=False)
+        self._output, output = Pipe(duplex=False)
+        os.set_blocking(self._output.fileno(), False)
+        with theirs, lifeline, output:
+            ends = [theirs.fileno(), lifeline.fileno()]
+            # Not multiprocessing, which would run the user's script again.
+            self._popen = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "sweeps.execution.child_main", *map(str, ends)],
+                pass_fds=ends,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                stdout=output.fileno(),
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
 
-def _serve(connection: Connection) -> None:
-    def follow_parent(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
+    def updates(self, pack: Pack, dataset: Dataset, clock: Clock) -> Iterator[Update]:
+        """Raises `TimeoutError` when the clock runs out, and `EOFError` when the process is dead."""
+        self._connection.send_bytes(cloudpickle.dumps((pack, dataset)))  # Methods hold lambdas.
+        while clock.left > 0:
+            started = time.monotonic()
+            ready = wait([self._connection, self._output], min(clock.left, _POLL_SECONDS))
+            self._read_output()
+            clock.spend(time.monotonic() - started)
+            if self._connection not in ready:
+                if self._popen.poll() is not None and not self._connection.poll():
+                    raise EOFError
+                continue
+            message = self._connection.recv()
+            if message is None:
+                return
+            if isinstance(message, Update):
+                self._connection.send(None)
+                yield message
+            else:
+                clock.importing = message
+        raise TimeoutError
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and ends this process.
-    threading.Thread(target=follow_parent, args=[os.getppid()], daemon=True).start()
-    with suppress(EOFError, ConnectionError), imports_announced(connection):
-        while True:
-            for update in run_pack_remotely(*connection.recv()):
-                # `send` would pass a checkpoint's tensors as shared memory, which the parent cannot open.
-                connection.send_bytes(pickle.dumps(update))
-            connection.send(PACK_DONE)
+    def status(self) -> int:
+        return self._popen.wait()
 
+    def end(self) -> None:
+        with suppress(psutil.Error):
+            for descendant in psutil.Process(self._popen.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    descendant.kill()
+        with suppress(ProcessLookupError, PermissionError):  # Nobody is left in the group.
+            os.killpg(self._popen.pid, signal.SIGKILL)
+        self._popen.wait()
+        self._read_output()
+        for pipe in (self._connection, self._lifeline, self._output):
+            pipe.close()
 
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    def _read_output(self) -> None:
+        with suppress(BlockingIOError):
+            text = self._decoder.decode(os.read(self._output.fileno(), 2**20))  # More than a pipe holds
+            self.printed = (self.printed + text)[-_KEPT_CHARACTERS:]
+            self._echo(text)

@@ -3,22 +3,14 @@
 import os
 import sys
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import _bootstrap
-from multiprocessing.connection import Connection
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
-from sweeps.execution.process_settings import replaced
-from sweeps.execution.updates import Update
-
 _MOST_IMPORT_SECONDS = 600  # An import may hang too.
-_LONGEST_POLL_SECONDS = 86_400  # The system's poll refuses much more.
-# What the child sends besides updates
-_IMPORTING = "importing"
-_IMPORTED = "imported"
-PACK_DONE = "done"
 
 
 class Clock:
@@ -43,41 +35,54 @@ class Clock:
             self._for_training -= seconds
 
 
-def updates_in_time(connection: Connection, clock: Clock) -> Iterator[Update]:
-    """Those of one pack. Raises `TimeoutError` when the clock runs out."""
-    while clock.left > 0:
-        started = time.monotonic()
-        has_message = connection.poll(min(clock.left, _LONGEST_POLL_SECONDS))
-        clock.spend(time.monotonic() - started)
-        if has_message:
-            message = connection.recv()
-            if isinstance(message, Update):
-                yield message
-            elif message == PACK_DONE:
-                return
-            else:
-                clock.importing = message == _IMPORTING
-    raise TimeoutError
+class ImportAnnouncer(MetaPathFinder):
+    """In `sys.meta_path`, it says when an import begins and ends.
 
-
-@contextmanager
-def imports_announced(connection: Connection) -> Iterator[None]:
-    """Libraries load much of themselves at first use: torch's optimisers, for one, take seconds to.
-
-    Every form of import passes through the function that is replaced here. No public hook sees one end.
+    Libraries load much of themselves at first use: torch's optimisers, for one, take seconds to.
     """
-    load = vars(_bootstrap)["_find_and_load"]
-    trainer = (os.getpid(), threading.get_ident())
 
-    def announced(name: str, *arguments: Any) -> Any:
-        if name in sys.modules or (os.getpid(), threading.get_ident()) != trainer:
-            return load(name, *arguments)
-        with replaced(_bootstrap, "_find_and_load", load):  # What it imports in turn is part of it.
-            connection.send(_IMPORTING)
-            try:
-                return load(name, *arguments)
-            finally:
-                connection.send(_IMPORTED)
+    def __init__(self, say_importing: Callable[[bool], None]) -> None:
+        self._say_importing = say_importing
+        self._trainer = (os.getpid(), threading.get_ident())
+        self._is_importing = False
 
-    with replaced(_bootstrap, "_find_and_load", announced):
-        yield
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        # What an import imports in turn is part of it.
+        if self._is_importing or (os.getpid(), threading.get_ident()) != self._trainer:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec(fullname, path, target):
+                if spec.loader is not None:
+                    spec.loader = _AnnouncedLoader(spec, self)  # type: ignore[assignment]
+                return spec
+        return None
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        self._is_importing = True
+        self._say_importing(True)
+        try:
+            yield
+        finally:
+            self._is_importing = False
+            self._say_importing(False)
+
+
+class _AnnouncedLoader:
+    """It stands in for a module's loader until the module runs."""
+
+    def __init__(self, spec: ModuleSpec, announcer: ImportAnnouncer) -> None:
+        self._spec, self._announcer = spec, announcer
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def create_module(self, spec: ModuleSpec) -> Any:
+        with self._announcer.importing():
+            return self._loader.create_module(spec)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._spec.loader = module.__loader__ = self._loader
+        with self._announcer.importing():
+            self._loader.exec_module(module)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from sweeps.data.sources import Dataset
 from sweeps.execution.child import Child
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.dispatcher import Dispatcher
-from sweeps.execution.process_settings import hard_exit_as_error
 from sweeps.execution.resources import check_demands
 from sweeps.execution.worker import run_pack
 
@@ -25,12 +24,12 @@ def run_inline(dispatcher: Dispatcher, load: Callable[[str], Dataset], timeout: 
         check_demands(demands, Cluster.this_machine(), dispatcher.say, may_grow=False)
     load = lru_cache(maxsize=2)(load)
     gpu_is_lost = False  # To this process, and for good
-    with closing(Child()) as child, hard_exit_as_error():
+    with closing(Child(echo=partial(print, end="", flush=True))) as child:
         while not dispatcher.done:
             device = "cuda" if dispatcher.has("cuda") else "cpu"
             pack = dispatcher.take(device, workers=1)
             dataset = load(pack.dataset)
-            if timeout is not None or (gpu_is_lost and device == "cuda"):
+            if pack.has_user_code or timeout is not None or (gpu_is_lost and device == "cuda"):
                 updates = child.run_pack(pack, dataset, timeout)
             else:
                 updates = run_pack(pack, dataset)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from sweeps.data.download import data_folder
 from sweeps.execution.own_values import OwnValues
-from sweeps.execution.process_settings import hard_exit_as_error
 from sweeps.execution.ray.connection import ray_connection
 from sweeps.execution.run_hardware import find_hardware
 from sweeps.fits import Fit
@@ -33,10 +32,7 @@ class Preparation(ExitStack):
         super().__init__()
         self.request = request
         self.say = say
-        with (
-            warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
-            hard_exit_as_error(),  # Users' files are imported here.
-        ):
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
             self.designs = design_studies(request)
         for message in dict.fromkeys(str(warning.message) for warning in caught):
             say(f"Warning: {message}")

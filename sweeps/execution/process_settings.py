@@ -1,10 +1,8 @@
 """Settings of the whole process that hold for one block."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NoReturn
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -55,17 +53,3 @@ def threads(count: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextmanager
-def hard_exit_as_error() -> Iterator[None]:
-    """Make `os._exit` raise as `sys.exit` does. Otherwise a user's code could end a run with status 0."""
-    own_process, real_exit = os.getpid(), os._exit
-
-    def raising_exit(status: int) -> NoReturn:
-        if os.getpid() != own_process:  # That is how a forked child, such as a data loader's, must end.
-            real_exit(status)
-        sys.exit(f"it called os._exit({status})")
-
-    with replaced(os, "_exit", raising_exit):
-        yield

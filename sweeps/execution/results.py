@@ -18,6 +18,7 @@ from sweeps.values import to_json
 
 _MOST_ERROR_CHARACTERS = 2_000
 _MOST_TRACEBACK_CHARACTERS = 20_000
+_MOST_PRINTED_CHARACTERS = 10_000
 
 
 def identified(fit: Fit, status: Status) -> Result:
@@ -53,6 +54,10 @@ def failed_result(method: Method, fit: Fit, error: str, trace: str | None = None
         error=_storable(error, fit)[:_MOST_ERROR_CHARACTERS],
         traceback=_storable(trace, fit)[-_MOST_TRACEBACK_CHARACTERS:] if trace else None,
     )
+
+
+def with_printed(result: Result, fit: Fit, printed: str) -> Result:
+    return replace(result, printed=_storable(printed, fit)[-_MOST_PRINTED_CHARACTERS:] or None)
 
 
 def _storable(text: str, fit: Fit) -> str:

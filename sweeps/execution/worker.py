@@ -5,17 +5,21 @@ import time
 import traceback
 import warnings
 from collections.abc import Generator, Iterator
-from itertools import chain
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from typing import Any
 
 import torch
 
 from mcm.hardware import FallbackWarning, first_line
 from sweeps.data.sources import Dataset
 from sweeps.data.splits import make_split
+from sweeps.execution.alone import as_if_alone
 from sweeps.execution.process_settings import threads, variables
 from sweeps.execution.results import error_result, outcome_delivery, split_rows
 from sweeps.execution.updates import GpuFault, Update
 from sweeps.fits import Fit
+from sweeps.logbook import Logbook
 from sweeps.methods.base import Outcome, Task
 from sweeps.methods.capabilities import Timing, stacking_of
 from sweeps.planning.packing import Pack
@@ -43,11 +47,21 @@ def run_pack(pack: Pack, dataset: Dataset) -> Generator[Update, None, None]:
 
 
 def run_pack_remotely(pack: Pack, dataset: Dataset) -> Iterator[Update]:
-    """For a process whose output nobody sees: the warnings that matter travel with the results."""
-    with warnings.catch_warnings(record=True) as caught:
+    """For another process than the driver: the warnings that matter travel with the results."""
+    fallbacks: list[str] = []
+    show = warnings.showwarning
+
+    def keep_or_show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is FallbackWarning:
+            fallbacks.append(str(message))
+        else:
+            show(message, category, *place)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = keep_or_show  # type: ignore[assignment]
         for update in run_pack(pack, dataset):
-            update.warnings = [str(one.message) for one in caught if one.category is FallbackWarning]
-            caught.clear()
+            update.warnings = list(fallbacks)
+            fallbacks.clear()
             yield update
 
 
@@ -101,30 +115,21 @@ def _train_in_stacks(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
 def _isolating_faults(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
     """After an error, retry the unfinished tasks in halves: that saves memory and isolates a bad fit."""
     unfinished = dict.fromkeys(tasks)
-    starting = Update(started=[task.fit.key for task in tasks])
+    logbook = Logbook()
     try:
-        yield starting
-        outcomes = _outcomes(pack, tasks)
-        kind = (pack.method.name, pack.method.version, pack.device)
-        if kind not in _warm:
-            _warm.add(kind)
-            # A short first fit is the warm-up, and is done again to be timed.
-            started = time.perf_counter()
-            first = next(outcomes)
-            if time.perf_counter() - started < _WARM_UP_SECONDS:
-                yield starting
-                outcomes = _outcomes(pack, tasks)
-            else:
-                outcomes = chain([first], outcomes)
-            del first
-        for outcome in outcomes:
-            update = _finished(pack, outcome)
-            del unfinished[outcome.task]
-            yield update
+        with logbook.opened() if len(tasks) == 1 else nullcontext():
+            for step in _warmed_up(pack, tasks):
+                if isinstance(step, Outcome):
+                    update = _finished(pack, step)
+                    del unfinished[step.task]
+                    yield _with_log(update, logbook)
+                else:
+                    logbook.curves.clear()
+                    yield step
         return
     except (Exception, SystemExit) as error:  # A detector may not end the run.
         _require_working_gpu(pack)
-        failure = _failed(pack, [tasks[0].fit], error)
+        failure = _with_log(_failed(pack, [tasks[0].fit], error), logbook)
     gc.collect()
     if pack.device == "cuda":
         torch.cuda.empty_cache()
@@ -138,11 +143,39 @@ def _isolating_faults(pack: Pack, tasks: list[Task]) -> Iterator[Update]:
             yield from _isolating_faults(pack, half)
 
 
-def _outcomes(pack: Pack, tasks: list[Task]) -> Iterator[Outcome]:
+def _warmed_up(pack: Pack, tasks: list[Task]) -> Iterator[Update | Outcome]:
+    """The outcomes, after an update for each start. A short first fit is the warm-up, and is done again."""
+    starting = Update(started=[task.fit.key for task in tasks])
+    yield starting
+    kind = (pack.method.name, pack.method.version, pack.device)
+    if kind not in _warm:
+        _warm.add(kind)
+        started = time.perf_counter()
+        with closing(_outcomes(pack, tasks)) as outcomes:
+            first = next(outcomes)
+            if time.perf_counter() - started >= _WARM_UP_SECONDS:
+                yield first
+                yield from outcomes
+                return
+        del first
+        yield starting
+    yield from _outcomes(pack, tasks)
+
+
+def _outcomes(pack: Pack, tasks: list[Task]) -> Generator[Outcome, None, None]:
     method = pack.method
     if isinstance(method, Timing) and tasks[0].fit.measure == "latency":
-        return (method.time(task, pack.device) for task in tasks)
-    return method.train(tasks, pack.device)
+        outcomes: Iterator[Outcome] = (method.time(task, pack.device) for task in tasks)
+    else:
+        outcomes = method.train(tasks, pack.device)
+    if pack.has_user_code:
+        outcomes = as_if_alone(outcomes, method, [task.fit for task in tasks])
+    yield from outcomes
+
+
+def _with_log(update: Update, logbook: Logbook) -> Update:
+    update.delivery.results = [replace(one, logged=logbook.to_json()) for one in update.delivery.results]
+    return update
 
 
 def _finished(pack: Pack, outcome: Outcome) -> Update:

@@ -53,7 +53,7 @@ def _updates(config: dict[str, Any]) -> Iterator[Update]:
     os.environ.update(config["switches"])
     pack, dataset = ray.get(config["inputs"])
     pack = replace(pack, threads=pack.threads or 1)
-    if config["timeout"] is None:
+    if config["timeout"] is None and not pack.has_user_code:
         return run_pack_remotely(pack, dataset)
     return _child().run_pack(pack, dataset, config["timeout"])
 

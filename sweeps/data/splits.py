@@ -35,7 +35,9 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
     ids = divide(dataset.labels, spec, dataset.n_train)
     features, encoder = dataset.features, None
     if isinstance(features, pd.DataFrame):
-        encoder = TableEncoder.fit(features.iloc[ids["train"]], positions=ids["train"])
+        encoder = TableEncoder.fit(
+            features.iloc[ids["train"]], positions=ids["train"], notation=dataset.notation
+        )
         features = encoder.transform(features)
     labels = dataset.labels
     if spec.anomaly_type is not None:

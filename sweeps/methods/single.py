@@ -19,6 +19,7 @@ from sweeps.values import Params
 
 if TYPE_CHECKING:
     from mcm.tables.encoding import TableEncoder
+    from mcm.tables.rounding import KnownValues
     from sweeps.data.sources import Dataset
 
 _TIMED_ROWS = 64
@@ -45,14 +46,15 @@ class RefittedDetector:
     params: Params
     _scorer: Scorer
     _encoder: "TableEncoder | None"
+    _known: "KnownValues"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (pickled_with_source(vars(self)),)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of rows in the dataset's own units; higher is stranger."""
-        rows = np.asarray(X, dtype=float) if self._encoder is None else self._encoder.transform(X)
-        return np.asarray(self._scorer(rows), dtype=float).ravel()
+        rows = np.asarray(X) if self._encoder is None else self._encoder.transform(X)
+        return np.asarray(self._scorer(self._known.restored(rows)), dtype=float).ravel()
 
 
 def _unpickled(fields: bytes) -> RefittedDetector:
@@ -87,10 +89,13 @@ class OneAtATime(Method, Timing):
         return fitted.outcome(task, seconds)
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        from mcm.tables.rounding import KnownValues  # It imports pandas.
+
         self.renew()
         with isolated(task.fit.split.seed, device, self.arithmetic()):
             fitted = self.fit_task(task, device)
-        return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder)
+        known = KnownValues(task.training_rows())
+        return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder, known)
 
     def time(self, task: Task, device: str) -> Outcome:
         self.prepare()

@@ -1,4 +1,4 @@
-"""What a run would train, and about how long that would take. It writes and downloads nothing."""
+"""What a run would train, and the time and memory that it would take. It writes and downloads nothing."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 import joblib
 import torch
 
+from mcm.hardware import free_bytes
+from mcm.training.memory import GIB
 from sweeps.data.download import needed_files
 from sweeps.execution.cluster import PACKS_PER_GPU
 from sweeps.execution.preparation import Preparation
 from sweeps.fits import Fit
-from sweeps.planning.estimates import TYPICAL_RATES, Rates, TimeModel, measure_rates
-from sweeps.planning.packing import PackQueue
+from sweeps.planning.estimates import PROCESS_BYTES, TYPICAL_RATES, Rates, TimeModel, measure_rates
+from sweeps.planning.packing import Pack, PackQueue
 from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware
 from sweeps.reports.table import Row, Table, Value, duration, some
@@ -36,9 +38,11 @@ class _Forecast:
         """`units` counts the cores and the GPUs."""
         self._units = units
         self._shares: dict[str, tuple[str, float]] = {}  # By key: the device and the seconds, if known
+        self.packs: list[Pack] = []
         queue = PackQueue(model, plan)
         queue.add(fits)
         for pack in queue.drain({"cpu": units["cpu"], "cuda": packs_per_gpu * units["cuda"]}):
+            self.packs.append(pack)
             if pack.seconds is not None:
                 self._shares |= {fit.key: (pack.device, pack.seconds / len(pack.fits)) for fit in pack.fits}
 
@@ -78,7 +82,10 @@ def dry_run(ready: Preparation) -> list[Table]:
         f"Times are rough estimates for {_machine(ready.request, hardware, units)}, in {hardware.precision}."
     )
     header = ["Stage", "Fits", "Stored", "To train", "Time"]
-    summary = Table("plan", "Dry run", caption, header, rows, _notes(ready, fits, forecast))
+    notes = _notes(ready, fits, forecast)
+    if fits:
+        notes.insert(0, _peak_memory(forecast.packs, model, ready.request, units["cpu"]))
+    summary = Table("plan", "Dry run", caption, header, rows, notes)
     if not fits:
         return [summary]
     return [
@@ -140,6 +147,23 @@ def _told_apart(stand_ins: list[Fit], stage: str) -> list[Fit]:
         for copy in range(1, count):
             fits.append(replace(fit, split=replace(fit.split, dataset_hash=f"{stage}{copy}")))
     return fits
+
+
+def _peak_memory(packs: list[Pack], model: TimeModel, request: Request, n_cores: int) -> str:
+    largest_first = sorted(packs, key=lambda pack: -pack.host_bytes)
+    largest = largest_first[0]
+    table_bytes = model.table_bytes(largest.fits[0])
+    one_fit = largest.host_bytes + table_bytes
+    text = (
+        f"Peak memory: about {one_fit / GIB:.1f} GiB for one fit ({largest.method.name} on {largest.dataset})"
+    )
+    if request.address:
+        return f"{text}, on one of the cluster's machines."
+    if request.executor == "ray":
+        # The driver loads a dataset, and Ray's store holds it for the workers.
+        at_once = PROCESS_BYTES + 2 * table_bytes + sum(pack.host_bytes for pack in largest_first[:n_cores])
+        text += f", and up to {at_once / GIB:.1f} GiB with Ray's workers, of which fewer start if it is short"
+    return f"{text}. This machine has {free_bytes('cpu') / GIB:.1f} GiB free."
 
 
 def _notes(ready: Preparation, fits: list[Fit], forecast: _Forecast) -> list[str]:

@@ -43,7 +43,8 @@ class Cost(NamedTuple):
     cpu_seconds: float = 0
     mask_flops: float = 0  # The part of `flops` that stays out of bf16 at any precision
     updates: float = 0  # Weights times steps, where the optimiser's memory traffic counts
-    table_copies: float = 3  # Of the dataset in float64, held at once
+    table_copies: float = 2.7  # Of the dataset in float64, held at once beside the dataset itself
+    model_bytes: int = 0  # Of weights and activations, on the device that trains
 
 
 class Checkpoint(NamedTuple):

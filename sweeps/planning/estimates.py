@@ -19,7 +19,7 @@ UNKNOWN_SECONDS = 10.0  # What stands in where a number is needed all the same
 _SECONDS_PER_FIT = 0.02  # Metrics and storing
 _BASELINE_EFFICIENCY = 0.6  # Their layers are narrower than those that the rates were taken on.
 _STACK_BYTES = 16 * GIB  # Assumed; a worker with less splits the stack.
-_WORKER_BYTES = GIB // 4
+PROCESS_BYTES = int(0.4 * GIB)  # Python with torch and scikit-learn loaded
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,19 @@ class TimeModel:
         limit = stacking.stack_limit(fit.params, shape, device, _STACK_BYTES)
         return Price(own, cost.steps * rates.stack_step_seconds, limit)
 
-    def host_bytes(self, fit: Fit) -> int:
+    def table_bytes(self, fit: Fit) -> int:
         source = self.sources[fit.split.dataset]
-        copies = (self._cost(fit) or Cost()).table_copies
-        return _WORKER_BYTES + int(copies * 8 * source.rows * source.features)
+        return 8 * source.rows * source.features
+
+    def host_bytes(self, fit: Fit) -> int:
+        """What a worker needs for it, besides the dataset, which the workers of a machine share."""
+        cost = self._cost(fit) or Cost()
+        needed = PROCESS_BYTES + int(cost.table_copies * self.table_bytes(fit))
+        if self.device_of(fit) == "cpu":
+            needed += cost.model_bytes
+        if self.methods[fit.setting.method].user_code(fit.params):  # Its child process has its own dataset.
+            needed += PROCESS_BYTES + self.table_bytes(fit)
+        return needed
 
     def _cost(self, fit: Fit) -> Cost | None:
         method = self.methods[fit.setting.method]

@@ -53,6 +53,7 @@ def stack_cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
         steps=steps,
         mask_flops=0 if masks_are_reduced else 2 * in_masks * rows_forward,
         updates=steps * (in_masks + autoencoder_weights(recipe, shape.features)),
+        model_bytes=training_bytes(recipe, shape.train_rows, shape.features),
     )
 
 

@@ -2,7 +2,7 @@
 
 Format 1 has no F1 and no `report:` block, and a timing's key does not name its hardware.
 Formats 1 and 2 write 1.0 as 1, and their run records leave a reader to work the plan out from the study.
-Formats 1 to 3 hold the values of secrets.
+Formats 1 to 3 hold the values of secrets, and their detectors saw the test rows sorted by label.
 """
 
 import re
@@ -33,6 +33,7 @@ _REAL_PARAMETERS = (
     *("max_features", "nu", "gamma_factor", "epsilon", "alignment_weight", "separation_weight"),
 )
 _NOT_GIVEN = "<not given>"
+_SAW_SORTED_ROWS = "saw the test rows sorted by label, in an older release, and may have gained by that"
 
 
 def _is_built_in(method: str) -> bool:
@@ -42,7 +43,7 @@ def _is_built_in(method: str) -> bool:
 def upgraded_part(table: pa.Table, version: int) -> pa.Table:
     """A part of `fits/`, with the built-in methods' parameters in their types."""
     if version < _FIRST_FORMAT_WITHOUT_SECRETS:
-        table = _part_without_secrets(table)
+        table = _with_users_fits_made_safe(table)
     if version >= FIRST_TYPED_FORMAT:
         return table
     methods, texts = table["method"].to_pylist(), table["params"].to_pylist()
@@ -53,7 +54,7 @@ def upgraded_part(table: pa.Table, version: int) -> pa.Table:
     return table.set_column(table.column_names.index("params"), "params", pa.array(typed, pa.string()))
 
 
-def _part_without_secrets(table: pa.Table) -> pa.Table:
+def _with_users_fits_made_safe(table: pa.Table) -> pa.Table:
     if all(map(_is_built_in, table["method"].unique().to_pylist())):
         return table
     rows = table.to_pylist()
@@ -63,6 +64,8 @@ def _part_without_secrets(table: pa.Table) -> pa.Table:
         for name in ("error", "traceback"):
             if row.get(name):
                 row[name] = scrubbed(row[name], params)
+        if not _is_built_in(row["method"]) and row["auc_pr"] is not None:
+            row["note"] = "; ".join(filter(None, [row["note"], _SAW_SORTED_ROWS]))
     return pa.Table.from_pylist(rows, table.schema)
 
 

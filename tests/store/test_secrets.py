@@ -76,3 +76,4 @@ def test_the_secrets_of_an_older_store_stay_out_of_its_report(mcm):
     assert mcm("report results").status == 0
     assert not any(b"hunter" in content for content in everything_in("results/report"))
     assert len(sweeps.results("results", "s")) == 3
+    assert "saw the test rows sorted by label" in Path("results/report/index.html").read_text()

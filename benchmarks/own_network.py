@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from mcm.hardware import denormals_flushed, device_name, resolve_device
 from mcm.training.checks import NARROW_FEATURES, in_turns
+from mcm.training.modules.alone import train_alone
 from mcm.training.modules.common import Member, Schedule
-from mcm.training.modules.packed import Blueprint, ModuleTrainer
+from mcm.training.modules.packed import ModuleTrainer
 from mcm.training.modules.sizing import Size
 
 
@@ -66,12 +67,14 @@ def main() -> None:
                         optimizer.step()
 
     def packed(build: partial[Autoencoder]) -> None:
-        """With the check that the network can be packed, in the stacks that a sweep would make."""
+        """As a sweep trains them: in its stacks, each with its rehearsal, or a single fit in the loop."""
         size = Size.of(build()).stack_limit(options.batch_size, device, 2**32)
         for start in range(0, len(members), size):
-            blueprint = Blueprint(build, schedule, *table.shape)
-            trainer = ModuleTrainer(blueprint, members[start : start + size], [table], device=device)
-            trainer.train_to(options.epochs)
+            stack = members[start : start + size]
+            if len(stack) == 1 and device == "cpu":
+                train_alone(build, schedule, stack[0], options.epochs, table)
+            else:
+                ModuleTrainer(build, schedule, stack, [table], device=device).train_to(options.epochs)
 
     print(
         f"{device_name(device)}, {options.rows} × {options.features}, {options.rates} learning rates, "
@@ -85,7 +88,7 @@ def main() -> None:
         ratios = loop / pack
         print(
             f"{name:20} loop {np.median(loop):6.2f} s, packed {np.median(pack):6.2f} s: "
-            f"{np.median(ratios):5.1f} × ({ratios.min():.1f} to {ratios.max():.1f})"
+            f"{np.median(ratios):5.2f} × ({ratios.min():.2f} to {ratios.max():.2f})"
         )
 
 

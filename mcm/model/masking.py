@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from mcm.hardware import on_cpu
+from mcm.model.packing.template import named_tensors
 from mcm.model.products import aligned, trained_product
 from mcm.model.randomness import seeded
-from mcm.model.stacking import named_tensors
-from mcm.model.user_parts import MASK_ROUNDING, UserPart
+from mcm.model.user_parts import MASK_ROUNDING, PartCall, UserPart
 
 DROP_PROBABILITY = 0.4
 
@@ -31,7 +31,7 @@ class Views(NamedTuple):
 class Randomness(NamedTuple):
     """What a training step offers to the maskings that draw afresh. Scoring offers none."""
 
-    uniform: Tensor  # (P, K, B, D); for a user's masking, as many (P, n) as it uses
+    uniform: Tensor  # (P, K, B, D)
     tables: Tensor  # (T, N, D): the pack's training tables
     table_of_member: Tensor  # (P,)
 
@@ -60,7 +60,7 @@ class Masking:
         return Views(masks * rows, masks)
 
     def trained(self, tensors: list[Tensor]) -> list[Tensor]:
-        """Those of its tensors that training changes by their gradients."""
+        """Those of its tensors that training changes by their gradients. A user's are rehearsed instead."""
         return []
 
 
@@ -158,9 +158,9 @@ class Gumbel(Learned):
 class UserMasking(Masking):
     """A user's module, always in fp32. The built-in diversity losses get the logits of its masks."""
 
-    def __init__(self, part: UserPart) -> None:
+    def __init__(self, part: UserPart, in_training: PartCall | None) -> None:
         super().__init__()
-        self._part = part
+        self._part, self._call = part, in_training or part
 
     def draw(self, n_masks: int, table: Tensor, generator: torch.Generator) -> list[Tensor]:
         with seeded(generator.initial_seed()):
@@ -168,11 +168,8 @@ class UserMasking(Masking):
             generator.set_state(torch.get_rng_state())  # The autoencoder's weights are the next numbers.
         return [tensor.detach().contiguous() for tensor in named_tensors(module).values()]
 
-    def trained(self, tensors: list[Tensor]) -> list[Tensor]:
-        return [tensors[position] for position in self._part.verdict.trained]
-
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
-        masks = self._part(tensors, [rows[:, 0]], None if fresh is None else fresh.uniform)
+        masks = self._call(tensors, [rows[:, 0]])
         return Views(masks * rows, masks, masks.logit(eps=MASK_ROUNDING))
 
 

@@ -18,7 +18,7 @@ from mcm.model import autoencoder
 from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.model.diversity import DIVERSITY_LOSSES
 from mcm.model.masking import MASKING_CLASSES, Masking, Randomness, UserMasking, Views, linear_weight
-from mcm.model.user_parts import user_parts
+from mcm.model.user_parts import PartCall, user_parts
 
 _GPU_SCORING_CELLS = 2**26
 
@@ -55,9 +55,11 @@ def mask_arithmetic(precision: str, n_features: int, on_gpu: bool) -> str:
     return "tf32" if on_gpu and (wide or reduced) else "fp32"
 
 
-def _masking(recipe: Recipe, n_features: int, arithmetic: str = "fp32") -> Masking:
+def _masking(
+    recipe: Recipe, n_features: int, arithmetic: str = "fp32", in_training: PartCall | None = None
+) -> Masking:
     if "masking" in recipe.user_code:
-        return UserMasking(user_parts(recipe, n_features)["masking"])
+        return UserMasking(user_parts(recipe, n_features)["masking"], in_training)
     return MASKING_CLASSES[recipe.masking](arithmetic)
 
 
@@ -123,7 +125,7 @@ class Network:
         rows: Tensor,
         noisy: Tensor | None = None,
         fresh: Randomness | None = None,
-        uniforms: Mapping[str, Tensor] | None = None,
+        parts: Mapping[str, PartCall] | None = None,
     ) -> Losses:
         """The losses on rows (P, B, D).
 
@@ -131,16 +133,16 @@ class Network:
             rows: What the model has to rebuild.
             noisy: What it sees in their place, if given.
             fresh: A training step's random numbers for the masking.
-            uniforms: Those for a user's losses, by parameter.
+            parts: A user's parts as they run in training, by parameter.
         """
-        uniforms = uniforms or {}
+        parts = parts or user_parts(self.recipe, rows.shape[-1])
         arithmetic = mask_arithmetic(self.recipe.precision, rows.shape[-1], on_gpu=not on_cpu(rows))
-        views = self._views(rows if noisy is None else noisy, fresh, arithmetic)
-        parts = user_parts(self.recipe, rows.shape[-1])
+        masking = _masking(self.recipe, self.n_features, arithmetic, parts.get("masking"))
+        views = masking.apply(self.mask_tensors, (rows if noisy is None else noisy)[:, None], fresh)
         if "extra_loss" in parts:
             reconstruction, rebuilt = self._error_and_rebuilt(rows, views)
             inputs = [rows, views.masks.expand_as(rebuilt), rebuilt]
-            extra = parts["extra_loss"]([], inputs, uniforms.get("extra_loss"))
+            extra = parts["extra_loss"]([], inputs)
         else:
             reconstruction = self._error(rows, views)
             extra = torch.zeros_like(reconstruction)
@@ -148,7 +150,7 @@ class Network:
         if views.logits is None or self.recipe.n_masks == 1:
             diversity = torch.zeros_like(reconstruction)
         elif "diversity" in parts:
-            diversity = parts["diversity"]([], [views.masks], uniforms.get("diversity"))
+            diversity = parts["diversity"]([], [views.masks])
         else:
             masks, logits = views.masks.transpose(1, 2), views.logits.transpose(1, 2)  # (P, B, K, D)
             by_row = DIVERSITY_LOSSES[self.recipe.diversity](masks, logits, self.recipe.temperature)
@@ -183,7 +185,7 @@ class Network:
     def reconstruct(self, rows: np.ndarray) -> Reconstruction:
         """Mask and rebuild rows (B, D), in fp32."""
         batch = torch.tensor(rows, dtype=torch.float32).to(self.layers[0].device)
-        views = self._views(batch.expand(len(self), -1, -1), None)
+        views = self.masking.apply(self.mask_tensors, batch.expand(len(self), 1, -1, -1), None)
         rebuilt = autoencoder.rebuild(self._encoder_inputs(views), self.layers).view_as(views.inputs)
         return Reconstruction(views.masks.expand_as(rebuilt), rebuilt, self._residuals(rebuilt, batch, views))
 
@@ -201,10 +203,6 @@ class Network:
         for block in self.blocks(len(rows)):
             scores[:, block] = self.reconstruct(rows[block]).residuals.norm(dim=-1).mean(dim=1)
         return scores.cpu().numpy()
-
-    def _views(self, rows: Tensor, fresh: Randomness | None, arithmetic: str = "fp32") -> Views:
-        masking = _masking(self.recipe, self.n_features, arithmetic)
-        return masking.apply(self.mask_tensors, rows[:, None], fresh)
 
     def _encoder_inputs(self, views: Views) -> Tensor:
         inputs = views.inputs.flatten(1, 2)  # (P, K·B, D)

@@ -3,7 +3,7 @@
 Axes: P members, K masks, B rows, D features.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 
 import torch
@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from mcm.errors import InputError
 from mcm.model.config import Recipe
+from mcm.model.packing.template import Lender, Template, described, named_tensors
 from mcm.model.randomness import seeded
-from mcm.model.rehearsal import Verdict, count_draws, example_inputs, rehearse
-from mcm.model.stacking import Template, described
 from mcm.user_code import UserCode
 from mcm.user_code.guard import built_ins_protected
 
 MASK_ROUNDING = 1e-6  # How near a mask in float32 can come to 0 or 1 and still have a sound logit
-_REHEARSED_ROWS = 64
-_SEEDS = 2**24  # As many as a uniform number in float32 can tell apart
+
+# Takes the members' tensors and their inputs, each (P, ...), and gives their outputs (P, ...).
+PartCall = Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]
 
 
 class UserPart:
@@ -29,58 +29,47 @@ class UserPart:
         self.parameter, self.code = parameter, code
         self._n_masks, self._n_features = n_masks, n_features
         self._loaded = code.load()
-        with built_ins_protected():
-            if parameter == "masking":
-                self.template = Template(self._build_masking, self._masks)
-            else:
-                self.template = Template(nn.Module, self._loss)  # A function has no tensors of its own.
+        self.refusal: str | None = None  # Kept, since finding it may have changed the code's state
+        if parameter == "masking":
+            self.template = Template(self._build_masking, self._masks)
+        else:  # A function has no tensors of its own.
+            self.template = Template(nn.Module, self._loss, {code.name: self._loaded})
+
+    def __call__(self, tensors: Sequence[Tensor], inputs: Sequence[Tensor]) -> Tensor:
+        """Each member's output (P, ...), in evaluation mode."""
+        outputs = []
+        for index in range(len(inputs[0])):
+            own, own_inputs = [tensor[index] for tensor in tensors], [tensor[index] for tensor in inputs]
+            with seeded(0, inputs[0].device.type):
+                outputs.append(self._lender(own, own_inputs, training=False)[0])
+        if self.parameter == "masking":  # A training step may not wait for such a check.
+            self._require_shares(torch.stack(outputs).detach())
+        return torch.stack(outputs)
 
     @cached_property
-    def verdict(self) -> Verdict:
-        examples = self._examples(_REHEARSED_ROWS)
-        with built_ins_protected():
-            verdict = rehearse(self.template, examples)
-        if verdict.has_own_state:
-            raise InputError(
-                f"{self.code} cannot be a part of MCM: {verdict.obstacle}. Keep whatever it draws or "
-                "changes in a parameter, a buffer (register_buffer) or a local variable."
-            )
-        if self.parameter == "masking":  # Before any time goes into training
-            with seeded(0), torch.no_grad():
-                self._require_shares(self._masks(self.template.built(0), *examples))
-        return verdict
+    def _lender(self) -> Lender:
+        return Lender(self.template, seed=0)
 
-    def n_draws(self, batch_rows: int) -> int:
-        """How many uniform numbers a member needs for a training step."""
-        if self.verdict.obstacle is not None:
-            return 1  # From which it gets a seed
-        return count_draws(self.template, self._examples(batch_rows), training=batch_rows > 1)
+    @property
+    def n_values(self) -> int:
+        tensors = named_tensors(self.template.built(0)).values()
+        return sum(tensor.numel() for tensor in tensors if not nn.parameter.is_lazy(tensor))
 
-    def __call__(self, tensors: Sequence[Tensor], inputs: Sequence[Tensor], uniform: Tensor | None) -> Tensor:
-        """Each member's output (P, ...). `uniform` (P, n) is a training step's; scoring has none."""
-        if uniform is None:
-            outputs = self.template.in_turn(tensors, inputs, [0] * len(inputs[0]), training=False)
-            if self.parameter == "masking":  # A training step may not wait for such a check.
-                self._require_shares(outputs.detach())
-            return outputs
-        training = inputs[0].shape[-2] > 1  # Batch norm refuses to train on one row.
-        if self.verdict.obstacle is None:
-            return self.template.packed(tensors, inputs, uniform, training=training)
-        seeds = (uniform[:, 0] * _SEEDS).long().tolist()
-        return self.template.in_turn(tensors, inputs, seeds, training=training)
+    def examples(self, n_rows: int, device: str) -> list[Tensor]:
+        """One member's inputs: numbers between 0 and 1, which suit masks, logarithms and cross-entropies."""
+        generator = torch.Generator().manual_seed(0)
 
-    def _examples(self, n_rows: int) -> list[Tensor]:
-        rows = (n_rows, self._n_features)
-        views = (self._n_masks, *rows)
-        shapes: dict[str, list[tuple[int, ...]]] = {
-            "masking": [rows],
-            "diversity": [views],
-            "extra_loss": [rows, views, views],
-        }
-        return example_inputs(*shapes[self.parameter])
+        def numbers(*shape: int) -> Tensor:
+            return torch.empty(shape).uniform_(0.05, 0.95, generator=generator).to(device)
+
+        rows = numbers(n_rows, self._n_features)
+        masks, rebuilt = (numbers(self._n_masks, *rows.shape).requires_grad_() for _ in range(2))
+        inputs = {"masking": [rows], "diversity": [masks], "extra_loss": [rows, masks, rebuilt]}
+        return inputs[self.parameter]
 
     def _build_masking(self) -> nn.Module:
-        module = self._loaded(self._n_features, self._n_masks)
+        with built_ins_protected():
+            module = self._loaded(self._n_features, self._n_masks)
         if not isinstance(module, nn.Module):
             raise InputError(
                 f"The masking {self.code} must be a torch.nn.Module, but is {described(module)}."

@@ -26,7 +26,7 @@ def mask_weights(recipe: Recipe, n_features: int) -> int:
 @cache
 def _weights_of_user_masking(code: UserCode, n_masks: int, n_features: int) -> int:
     try:
-        return user_parts(Recipe(n_masks=n_masks, masking=code), n_features)["masking"].template.n_values
+        return user_parts(Recipe(n_masks=n_masks, masking=code), n_features)["masking"].n_values
     except Exception:  # Planning goes on. The fit will meet the same error, and store it.
         return 0
 

@@ -15,20 +15,15 @@ _STRIDE = 40_499
 class NoisePool:
     """Numbers drawn once per member. Each step reads a window that starts somewhere new."""
 
-    def __init__(
-        self, seeds: Sequence[int], window: int, device: str, *, normal: bool, stream: int = 0
-    ) -> None:
-        """A step reads up to `window` numbers, normal or else uniform. Pools differ by their `stream`."""
+    def __init__(self, seeds: Sequence[int], window: int, device: str, *, normal: bool) -> None:
+        """A step reads up to `window` numbers, normal or else uniform."""
         draw = torch.randn if normal else torch.rand
         # The offset keeps this stream apart from the one that the weights were drawn from.
-        offset = 7_919 * (stream + 1)
-        if normal:
-            offset += 1
+        offset = 7_920 if normal else 7_919
         generators = [torch.Generator().manual_seed(seed + offset) for seed in seeds]
         pools = [draw(window + _OFFSETS, generator=generator) for generator in generators]
         self._values = torch.stack(pools).to(device)  # (P, window + offsets)
         self._positions = torch.arange(window, device=device)
-        self.size = window
 
     def window(self, step: Tensor, *shape: int) -> Tensor:
         """The numbers of one step: (P, *shape)."""

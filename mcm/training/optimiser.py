@@ -21,16 +21,12 @@ def per_member(values: Tensor, weight: Tensor) -> Tensor:
 class StackedAdam:
     """`torch.optim.Adam` for weights (P, ...). All state is on the device, so a graph can replay it."""
 
-    def __init__(
-        self, weights: Sequence[Tensor], rates: Sequence[float], weight_decay: float, *, may_fuse: bool = True
-    ) -> None:
-        """With `may_fuse`, a single member on a CPU takes a faster kernel, which rounds differently."""
+    def __init__(self, weights: Sequence[Tensor], rates: Sequence[float], weight_decay: float) -> None:
         device = weights[0].device
         self.weights = [weight.requires_grad_() for weight in weights]
         self.rates = torch.tensor(rates, dtype=torch.float64, device=device)  # (P,)
         self.steps_taken = torch.zeros((), dtype=torch.int64, device=device)
         self._weight_decay = weight_decay
-        self._may_fuse = may_fuse
         self.means = [torch.zeros_like(weight) for weight in weights]
         self.squares = [torch.zeros_like(weight) for weight in weights]
 
@@ -42,7 +38,7 @@ class StackedAdam:
     def step(self, gradients: Sequence[Tensor]) -> None:
         """Update the weights. The gradients may be overwritten."""
         self.steps_taken += 1
-        if self._may_fuse and on_cpu(self.rates) and len(self.rates) == 1:
+        if on_cpu(self.rates) and len(self.rates) == 1:
             self._fused_step(gradients)
         else:
             self._stacked_step(gradients)

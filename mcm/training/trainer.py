@@ -1,6 +1,5 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,15 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcm.hardware import FallbackWarning, denormals_flushed
-from mcm.model.config import PART_PARAMETERS, Member, Recipe
+from mcm.hardware import denormals_flushed
+from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
-from mcm.model.user_parts import user_parts
 from mcm.training.graphs import GraphedStep, compiled_form, switch
 from mcm.training.memory import flops_per_row
 from mcm.training.noise import NoisePool
 from mcm.training.optimiser import StackedAdam
+from mcm.training.own_adam import Moments
+from mcm.training.parts import PartsInTraining
 
 _NOISE_SPREAD = 0.8  # The standard deviation of the logarithm of a row's noise strength
 
@@ -32,6 +32,7 @@ class MemberState:
     rate: float  # As decayed so far
     epochs_done: int
     history: list[float]
+    masking_moments: dict[int, Moments]  # Of a user's masking that is not packed
 
     @property
     def n_bytes(self) -> int:
@@ -72,11 +73,13 @@ class Trainer:
         self._diversity_weights = on_device([member.diversity_weight for member in members])
         self._extra_weights = on_device([member.extra_weight for member in members])
         self._noise_levels = on_device([member.noise for member in members]).view(-1, 1, 1)
-        rates = [member.lr for member in members]
-        self._optimizer = StackedAdam(self.network.trainable, rates, recipe.weight_decay)
 
         _, n_rows, n_features = stacked.shape
         batch_rows = min(recipe.batch_size, n_rows)
+        batch_sizes = sorted({batch_rows, n_rows % recipe.batch_size} - {0}, reverse=True)
+        self._parts = PartsInTraining(self.network, seeds, batch_sizes, device)
+        weights = [*self._parts.packed_weights, *self.network.trainable]
+        self._optimizer = StackedAdam(weights, [member.lr for member in members], recipe.weight_decay)
         self._next_rows = torch.arange(batch_rows, device=device)
         self._uniform = self._normal = None
         if self.network.masking.stochastic:
@@ -85,35 +88,11 @@ class Trainer:
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
         self._has_user_parts = bool(recipe.user_code)
-        self._part_pools = self._pools_of_user_parts(seeds, device)
         self._flops_per_row = 3 * len(members) * flops_per_row(recipe, n_features)
         self._graphed = None
-        is_packed = self._all_parts_are_packed()
-        if is_packed and device == "cuda" and switch("MCM_CUDA_GRAPHS") is not False:
+        if self._parts.are_packed and device == "cuda" and switch("MCM_CUDA_GRAPHS") is not False:
             shape = (replace(recipe, epochs=1), len(members), n_features, self._normal is None)
             self._graphed = GraphedStep(shape)
-
-    def _pools_of_user_parts(self, seeds: Sequence[int], device: str) -> dict[str, NoisePool]:
-        _, n_rows, n_features = self._tables.shape
-        batch_sizes = {len(self._next_rows), n_rows % self.recipe.batch_size} - {0}
-        pools = {}
-        for name, part in user_parts(self.recipe, n_features).items():
-            window = max(part.n_draws(batch_rows) for batch_rows in batch_sizes)
-            stream = 1 + PART_PARAMETERS.index(name)
-            pools[name] = NoisePool(seeds, window, device, normal=False, stream=stream)
-        return pools
-
-    def _all_parts_are_packed(self) -> bool:
-        """Warns of each that is not."""
-        parts = user_parts(self.recipe, self.network.n_features).values()
-        unpacked = [part for part in parts if part.verdict.obstacle is not None]
-        for part in unpacked:
-            warnings.warn(
-                f"{part.code} runs for one member at a time, which is slower: {part.verdict.obstacle}.",
-                FallbackWarning,
-                stacklevel=1,
-            )
-        return not unpacked
 
     @classmethod
     def resume(
@@ -138,6 +117,7 @@ class Trainer:
             moment.copy_(torch.cat([state.moments[position] for state in states]))
         optimizer.rates.copy_(torch.tensor([state.rate for state in states], dtype=torch.float64))
         optimizer.steps_taken.fill_(states[0].steps_taken)
+        trainer._parts.resume([state.masking_moments for state in states])
         trainer.epochs_done = states[0].epochs_done
         trainer.history = list(torch.tensor([state.history for state in states], device=device).T)
         return trainer
@@ -152,6 +132,7 @@ class Trainer:
             rate=float(optimizer.rates[index]),
             epochs_done=self.epochs_done,
             history=torch.stack(self.history)[:, index].tolist() if self.history else [],
+            masking_moments=self._parts.moments(index),
         )
 
     @property
@@ -162,8 +143,10 @@ class Trainer:
     def steps(self) -> Iterator[None]:
         """Run one epoch, pausing after each step."""
         n_rows = self._tables.shape[1]
-        for start in range(0, n_rows, self.recipe.batch_size):
+        starts = range(0, n_rows, self.recipe.batch_size)
+        for step, start in enumerate(starts, self.epochs_done * len(starts)):
             batch_rows = min(self.recipe.batch_size, n_rows - start)
+            self._parts.prepare(step, batch_rows)
             if self._graphed is None:
                 self.step(batch_rows)
             else:
@@ -188,6 +171,7 @@ class Trainer:
             while self.epochs_done < epoch:
                 for _ in self.steps():
                     pass
+        self._parts.require_unchanged()
         return self.network
 
     def state(self) -> list[Tensor]:
@@ -214,23 +198,16 @@ class Trainer:
         if self._uniform is not None:
             uniform = self._uniform.window(step, self.recipe.n_masks, batch_rows, n_features)
             fresh = Randomness(uniform, self._tables, self._table_of_member)
-        uniforms = {name: pool.window(step, pool.size) for name, pool in self._part_pools.items()}
-        if "masking" in uniforms:
-            fresh = Randomness(uniforms["masking"], self._tables, self._table_of_member)
 
         if self._has_user_parts:  # A user's code is never compiled.
             compiled = False
         losses_of = compiled_form(Network.losses) if compiled else Network.losses
         update = compiled_form(StackedAdam.step) if compiled else StackedAdam.step
-        reconstruction, diversity, extra = losses_of(self.network, rows, noisy, fresh, uniforms)
+        reconstruction, diversity, extra = losses_of(self.network, rows, noisy, fresh, self._parts.calls)
         losses = reconstruction + self._diversity_weights * diversity
-        if "extra_loss" in uniforms:
+        if "extra_loss" in self._parts.calls:
             losses = losses + self._extra_weights * extra
-        gradients = torch.autograd.grad(losses.sum(), self._optimizer.weights, materialize_grads=True)
-        if (
-            self._has_user_parts
-        ):  # Adam overwrites the gradients, and those of a user's code may share memory.
-            gradients = tuple(gradient.clone() for gradient in gradients)
+        gradients = self._parts.backward(losses.sum(), self._optimizer.weights, self._optimizer.rates)
         update(self._optimizer, gradients)
         self.losses.copy_(losses.detach())
         self._epoch_total.add_(reconstruction.detach(), alpha=batch_rows)

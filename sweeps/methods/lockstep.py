@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Protocol
 
@@ -45,38 +46,39 @@ class Lockstep(Stacking):
 
 
 def _shape(task: Task) -> Shape:
-    """Of its scored rows it counts the held-out ones, which alone may be stacked."""
     n_rows, n_features = task.split.train.features.shape
-    held_out = task.split.scored.get("held-out")
-    n_held_out = 0 if held_out is None else len(held_out.ids)
-    return Shape(min(n_rows, task.fit.params["max_train_rows"] or n_rows), n_held_out, n_features)
+    return Shape(min(n_rows, task.fit.params["max_train_rows"] or n_rows), 0, n_features)
 
 
 class Tables:
     """The scaled training tables of a stack. Members with the same rows and scaling share one."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        by_data = {_data_key(run[0].fit): run[0] for run in runs}
+    def __init__(self, runs: Sequence[Run], *, stops_early: bool = False) -> None:
+        self._stops_early = stops_early
+        by_data = {self._data_key(run[0].fit): run[0] for run in runs}
         self._positions = {key: position for position, key in enumerate(by_data)}
-        self.tasks = list(by_data.values())  # One for each table
         self.scalers: list[Scaler] = []
         self.scaled: list[np.ndarray] = []
-        for task in self.tasks:
+        self.stopping: list[np.ndarray] = []  # With `stops_early`, the rows that each table has set aside
+        for first in by_data.values():
+            task = replace(first, stops_early=stops_early)
             rows = task.training_rows()
-            self.scalers.append(Scaler.fit(task.fit.params["scaling"], rows))
-            self.scaled.append(self.scalers[-1].transform(rows))
+            scaler = Scaler.fit(task.fit.params["scaling"], rows)
+            self.scalers.append(scaler)
+            self.scaled.append(scaler.transform(rows))
+            if stops_early:
+                self.stopping.append(scaler.transform(task.stopping_rows()))
 
     def position(self, task: Task) -> int:
-        return self._positions[_data_key(task.fit)]
+        return self._positions[self._data_key(task.fit)]
 
     def scaler(self, task: Task) -> Scaler:
         return self.scalers[self.position(task)]
 
-
-def _data_key(fit: Fit) -> Hashable:
-    cap = fit.params["max_train_rows"]
-    sample = (cap, fit.split.seed) if cap else None
-    return fit.split.key, fit.params["scaling"], sample
+    def _data_key(self, fit: Fit) -> Hashable:
+        cap = fit.params["max_train_rows"]
+        sample = (cap, fit.split.seed) if cap or self._stops_early else None
+        return fit.split.key, fit.params["scaling"], sample
 
 
 def starting_checkpoints(runs: Sequence[Run]) -> list[Checkpoint]:

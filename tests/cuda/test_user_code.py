@@ -1,4 +1,4 @@
-"""Users' networks and parts of MCM on the device: they replay as graphs, and give the CPU's numbers."""
+"""Users' networks and parts of MCM on the device: they replay as graphs, and give the loop's numbers."""
 
 from functools import partial
 
@@ -11,8 +11,8 @@ import sweeps
 from mcm.hardware import FallbackWarning
 from mcm.model import config
 from mcm.training.modules.alone import train_alone
-from mcm.training.modules.common import Member, Schedule, moved, scores_of
-from mcm.training.modules.packed import Blueprint, ModuleTrainer
+from mcm.training.modules.common import Member, Schedule, scores_of
+from mcm.training.modules.packed import ModuleTrainer
 from mcm.training.trainer import Trainer
 from mcm.user_code import UserCode
 
@@ -21,20 +21,17 @@ TABLE = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
 
 
 @pytest.mark.parametrize(("name", "patience"), [("Regularised", 3), ("Variational", 0), ("Centred", 0)])
-def test_a_pack_of_a_users_network_replays_as_a_graph_and_equals_each_member_alone_on_a_cpu(name, patience):
-    blueprint = Blueprint(partial(getattr(user_models, name), 5), Schedule(16, patience), *TABLE.shape)
+def test_a_pack_of_a_users_network_replays_as_a_graph_and_equals_each_member_alone(name, patience):
+    build, schedule = partial(getattr(user_models, name), 5), Schedule(16, patience)
     members = [Member(1, 1e-2, 0.1), Member(2, 1e30), Member(3)]
-    pack = ModuleTrainer(blueprint, members, [TABLE], [TABLE[:9]], "cuda")
+    pack = ModuleTrainer(build, schedule, members, [TABLE], [TABLE[:9]], "cuda")
     pack.train_to(5)
     assert pack.step_kind == "graph"
     for index in (0, 2):
-        alone = ModuleTrainer(blueprint, [members[index]], [TABLE], [TABLE[:9]], "cpu")
-        alone.train_to(5)
-        assert pack.progress[index].curve == pytest.approx(alone.progress[0].curve, rel=1e-3)
-        # Both are scored on the CPU, since a GPU's generator gives other random numbers.
-        on_cpu = moved(pack.module(index), "cpu")
-        expected = scores_of(alone.module(0), TABLE, 0, "cpu")
-        np.testing.assert_allclose(scores_of(on_cpu, TABLE, 0, "cpu"), expected, rtol=1e-3)
+        alone, curve = train_alone(build, schedule, members[index], 5, TABLE, TABLE[:9], "cuda")
+        assert pack.progress[index].curve == pytest.approx(curve, rel=1e-3)
+        expected = scores_of(alone, TABLE, 0, "cuda")
+        np.testing.assert_allclose(scores_of(pack.module(index), TABLE, 0, "cuda"), expected, rtol=1e-3)
 
 
 def test_a_network_that_cannot_be_packed_trains_alone_on_the_device():
@@ -55,17 +52,13 @@ def trained_with_parts(masking, device):
     return trainer, trainer.train_to(4).score(TABLE)
 
 
-def test_a_users_parts_replay_as_a_graph_and_give_the_numbers_of_a_cpu():
+def test_a_users_parts_replay_as_a_graph_and_give_the_numbers_of_taking_turns():
     trainer, scores = trained_with_parts("NoisyMasking", "cuda")
     assert trainer.step_kind == "graph"
-    np.testing.assert_allclose(scores, trained_with_parts("NoisyMasking", "cpu")[1], rtol=2e-3)
-
-
-def test_a_part_that_cannot_be_packed_trains_without_a_graph():
     with pytest.warns(FallbackWarning, match="one member at a time"):
-        trainer, scores = trained_with_parts("BranchingMasking", "cuda")
+        trainer, in_turn = trained_with_parts("BranchingMasking", "cuda")  # Its branch is never taken.
     assert trainer.step_kind == "eager"
-    assert np.isfinite(scores).all()
+    np.testing.assert_allclose(scores, in_turn, rtol=2e-3)
 
 
 def test_a_sweep_trains_both_on_the_device():

@@ -95,11 +95,71 @@ def test_checkpoints_pass_through_the_process_that_a_timeout_trains_in():
     np.testing.assert_equal(scores_by_key(fits, "results"), scores_by_key(fits, "direct"))
 
 
-def test_early_stopping_needs_the_protocols_held_out_rows():
-    entry = "{'mine.py:Plain': {params: {lr: 1, epochs: 60, patience: 1}}}"
-    assert run(entry)["loss_epochs"].item()[-1] < 30
-    with pytest.raises(InputError, match="holds no rows out"):
-        run(entry, protocol="released")
+SPY = """
+import numpy as np, torch
+from mine import Plain
+class Spy(Plain):
+    def loss(self, rows):
+        with open(f"training-{self.training}.txt", "a") as seen:
+            np.savetxt(seen, rows[:, -1].numpy())
+        return super().loss(rows)
+"""
+
+
+@pytest.mark.parametrize("protocol", ["fair", "released"])
+def test_a_network_stops_on_training_rows_that_it_does_not_learn_and_that_choose_nothing(protocol):
+    write("spy.py", SPY)
+    entry = "{'spy.py:Spy': {params: {lr: 100, epochs: 60, patience: 1, scaling: none}}}"
+    fits = run(entry, protocol=protocol)
+    assert fits["loss_epochs"].item()[-1] < 30
+    learned, stopped_on = (set(np.loadtxt(f"training-{flag}.txt")) for flag in (True, False))
+    all_rows = wine_rows(slice(None))[:, -1]
+    scored = sweeps.load_scores("results", fits["key"].item())["row"]
+    trainable = np.delete(all_rows, scored[scored >= 0])
+    assert learned | stopped_on == set(trainable)
+    assert 1 < len(stopped_on) <= len(trainable) // 5
+    assert stopped_on - learned
+
+
+def test_lr_decay_is_each_members_own():
+    fits = run("{'mine.py:Plain': {params: {lr: 0.03, epochs: 8}, search: {lr_decay: [1e-6, 1]}}}")
+    assert fits["pack_size"].tolist() == [2, 2]
+    losses = {json.loads(fit.params)["lr_decay"]: fit.losses for fit in fits.itertuples()}
+    assert losses[1e-6][-1] == pytest.approx(losses[1e-6][2], rel=1e-4)  # Only the first epoch learns.
+    assert losses[1][-1] < 0.8 * losses[1][2]
+
+
+UNPACKABLE = """
+import random, torch
+from mine import Plain
+CALLS = [0]
+class Frozen(Plain):
+    def __init__(self, n_features):
+        super().__init__(n_features)
+        for weight in self.parameters(): weight.register_hook(torch.zeros_like)
+class WarmingUp(Plain):
+    def loss(self, rows):
+        CALLS[0] += 1
+        return super().loss(rows) * (CALLS[0] > 2)
+class Subspace(Plain):
+    def __init__(self, n_features):
+        super().__init__(4)
+        self.columns = random.sample(range(n_features), 4)
+    def score(self, rows): return super().score(rows[:, self.columns])
+"""
+
+
+@pytest.mark.filterwarnings("ignore::mcm.hardware.FallbackWarning")
+@pytest.mark.parametrize(("name", "pack_size"), [("Frozen", 1), ("WarmingUp", 1), ("Subspace", 5)])
+def test_what_a_pack_would_get_wrong_gives_the_fits_of_a_plain_loop(name, pack_size):
+    write("u.py", UNPACKABLE)
+    search = "{params: {epochs: 4}, search: {lr: [1e-3, 2e-3, 3e-3, 0.01, 0.03]}}"
+    fits = run(f"{{'u.py:{name}': {search}}}", "seeds: [0, 1]")
+    assert set(fits["pack_size"]) == {pack_size}
+    drops = fits.query("lr == 0.03")["losses"].map(lambda losses: 1 - losses[-1] / losses.max())
+    assert ((drops > 0.01) == (name != "Frozen")).all()
+    (key,) = run(f"{{'u.py:{name}': {{params: {{epochs: 4, lr: 0.03}}}}}}", "seeds: 1", out="alone")["key"]
+    np.testing.assert_allclose(stored_scores(key)["score"], stored_scores(key, "alone")["score"], rtol=1e-5)
 
 
 def test_a_network_that_cannot_be_packed_trains_alone_with_one_line_saying_why():

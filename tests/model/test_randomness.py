@@ -1,48 +1,57 @@
-"""The random functions that are answered from a member's own numbers, against torch's own."""
+"""In a pack, a member draws the numbers that torch would give it alone."""
 
 import pytest
 import torch
-from scipy.stats import ks_2samp
-from torch.func import vmap
+from torch import nn
 from torch.nn import functional
 
-from mcm.model.randomness import SuppliedRandomness
+from mcm.model.packing.obstacles import CannotPack
+from mcm.model.packing.pack import Scene
+from mcm.model.packing.rehearsal import Rehearsal
+from mcm.model.packing.template import Template
+from mcm.model.randomness import step_seed
 
-N = 4_000
 DRAWS = {
-    "rand": lambda: torch.rand(2, N // 2),
-    "rand_like": lambda: torch.rand_like(torch.ones(N, dtype=torch.float64)),
-    "randn": lambda: torch.randn((N,)),
-    "randn_like": lambda: torch.randn_like(torch.ones(N)),
-    "randint": lambda: torch.randint(3, (N,)),
-    "randint from": lambda: torch.randint(-2, 3, size=(N,)),
-    "randint_like": lambda: torch.randint_like(torch.ones(N), 2, 5),
-    "randperm": lambda: torch.randperm(N).diff(),
-    "bernoulli": lambda: torch.bernoulli(torch.full((N,), 0.2)),
-    "normal": lambda: torch.normal(torch.full((N,), 3.0), 2.0),
-    "normal of a size": lambda: torch.normal(3.0, 2.0, (N,)),
-    "normal_": lambda: torch.empty(N).normal_(3, 2),
-    "uniform_": lambda: torch.empty(N).uniform_(-1, 4),
-    "bernoulli_": lambda: torch.empty_like(torch.ones(N)).bernoulli_(0.2),
-    "exponential_": lambda: torch.empty(N).exponential_(3),
-    "dropout": lambda: functional.dropout(torch.ones(N), 0.2),
-    "gumbel_softmax": lambda: functional.gumbel_softmax(torch.tensor([0.0, 1.0]).repeat(N // 2, 1))[:, 0],
-    "attention": lambda: functional.scaled_dot_product_attention(
-        *[torch.ones(N // 4, 2, 1)] * 3, dropout_p=0.5, is_causal=True
+    "rand": lambda x: torch.rand(2, 15),
+    "rand_like": lambda x: torch.rand_like(x.T, dtype=torch.float64),
+    "randn": lambda x: torch.randn((30,)),
+    "randn_like": lambda x: torch.randn_like(x),
+    "randint": lambda x: torch.randint(-2, 3, size=(30,)),
+    "randint_like": lambda x: torch.randint_like(x, 2, 5),
+    "randperm": lambda x: torch.randperm(30),
+    "bernoulli": lambda x: torch.bernoulli(x),
+    "normal": lambda x: torch.normal(x, 2.0),
+    "normal of two tensors": lambda x: torch.normal(x, x),
+    "normal of a size": lambda x: torch.normal(3.0, 2.0, (30,)),
+    "normal_": lambda x: torch.empty(30).normal_(3, 2),
+    "uniform_": lambda x: torch.empty(30).uniform_(-1, 4),
+    "bernoulli_": lambda x: torch.empty_like(x).bernoulli_(0.2),
+    "exponential_": lambda x: torch.empty(30).exponential_(3),
+    "dropout": lambda x: functional.dropout(x, 0.2) + functional.dropout(x.T, 0.5).T,
+    "dropout1d": lambda x: functional.dropout1d(x[None].expand(4, -1, -1), 0.5),
+    "gumbel_softmax": lambda x: functional.gumbel_softmax(x),
+    "attention": lambda x: functional.scaled_dot_product_attention(
+        x[None], x[None], x[None], attn_mask=torch.ones(6, 6).tril(-1).bool(), dropout_p=0.5
     ),
 }
 
 
 @pytest.mark.parametrize("name", DRAWS)
-def test_a_draw_has_torchs_distribution_and_depends_on_its_members_numbers_alone(name):
-    def draw(uniform):
-        with SuppliedRandomness(uniform):
-            return DRAWS[name]()
-
-    torch.manual_seed(0)
-    expected, uniform = DRAWS[name](), torch.rand(2, N)
-    first, second, first_again = vmap(draw)(uniform[[0, 1, 0]])
-    assert (first.shape, first.dtype) == (expected.shape, expected.dtype)
-    assert ks_2samp(first.flatten(), expected.flatten()).pvalue > 1e-3
-    torch.testing.assert_close(first, first_again)
-    assert not torch.equal(first, second)
+def test_a_member_gets_torchs_own_numbers_for_its_seed_and_step(name):
+    seeds, scene = [3, 4, 3], Scene(6, training=True)
+    rows = torch.rand(3, 6, 5, generator=torch.Generator().manual_seed(0))
+    template = Template(nn.Module, lambda module, x: DRAWS[name](x))
+    rehearsal = Rehearsal(template, seeds, {scene: [rows[0]]}, "cpu")
+    if name == "gumbel_softmax" and not hasattr(torch.overrides, "redispatch_function"):
+        with pytest.raises(CannotPack, match="random function"):
+            rehearsal.pack(round_as_alone=True)
+        return
+    pack = rehearsal.pack(round_as_alone=True)
+    by_step = []
+    for step in (0, 7):
+        pack.draw(scene, step)
+        by_step.append(pack([], [rows], scene))
+        for got, seed, own in zip(by_step[-1], seeds, rows, strict=True):
+            torch.manual_seed(step_seed(seed, step))
+            torch.testing.assert_close(got, DRAWS[name](own))
+    assert not torch.equal(*by_step)

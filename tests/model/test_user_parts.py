@@ -68,13 +68,56 @@ def test_with_dropout_and_batch_norm_packed_equals_alone_and_resumes():
     assert (running_variances != 1).all()
 
 
-def test_a_part_that_cannot_be_packed_takes_turns_and_says_why():
-    with pytest.warns(
-        FallbackWarning, match="BranchingMasking runs for one member at a time.*tensor's value"
-    ):
-        together = scores(masking=part("BranchingMasking"))
-        alone = scores(MEMBERS[1:], masking=part("BranchingMasking"))
-    np.testing.assert_allclose(together[1], alone[0], rtol=1e-3)
+def test_a_part_that_cannot_be_packed_takes_turns_gives_the_same_result_and_resumes():
+    recipe = replace(SMALL, masking=part("BranchingMasking"))  # NoisyMasking, with a branch never taken
+    with pytest.warns(FallbackWarning, match="BranchingMasking runs for one member at a time.*'s value"):
+        first_rung = Trainer(recipe, MEMBERS, TABLES)
+        first_rung.train_to(1)
+        resumed = Trainer.resume(recipe, MEMBERS[1:], TABLES, [first_rung.member_state(1)])
+    packed = scores(masking=part("NoisyMasking"))
+    np.testing.assert_allclose(first_rung.train_to(3).score(TABLES[0]), packed, rtol=1e-3)
+    np.testing.assert_allclose(resumed.train_to(3).score(TABLES[0]), packed[1:], rtol=1e-3)
+
+
+HOOKED = """
+import torch
+class Free(torch.nn.Module):
+    def __init__(self, n_features, n_masks):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.ones(n_masks, 1, n_features))
+    def forward(self, rows): return self.logits.expand(-1, len(rows), -1).sigmoid()
+class Hooked(Free):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.logits.register_hook(torch.zeros_like)
+class HookedAfter(Free):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        def drop(weight): weight.grad = None
+        self.logits.register_post_accumulate_grad_hook(drop)
+class OnlyForNegativeRows(Free):
+    def forward(self, rows): return super().forward(rows) if rows.min() < 0 else super().forward(rows).data
+def hooked_size(rows, masks, rebuilt):
+    size = masks.mean()
+    if size.requires_grad: size.register_hook(torch.zeros_like)
+    return size
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "learns"), [("Hooked", False), ("HookedAfter", False), ("OnlyForNegativeRows", True)]
+)
+def test_a_masking_gets_the_gradients_that_it_would_get_in_a_plain_loop(name, learns):
+    recipe = replace(SMALL, masking=UserCode.read(f"{write('h.py', HOOKED)}:{name}"), weight_decay=0)
+    with pytest.warns(FallbackWarning, match="one member at a time"):
+        (logits,) = Trainer(recipe, MEMBERS, TABLES).train_to(1).mask_tensors
+    assert ((logits != 1) == learns).all()
+
+
+def test_a_hook_in_a_loss_is_kept():
+    with pytest.warns(FallbackWarning, match="hook on a gradient"):
+        hooked = scores(extra_loss=UserCode.read(f"{write('h.py', HOOKED)}:hooked_size"))
+    np.testing.assert_allclose(hooked, scores(), rtol=1e-4)
 
 
 FAULTY = """
@@ -91,6 +134,14 @@ class Annealed(Unbounded):
     def forward(self, rows):
         self.heat *= 0.99
         return (super().forward(rows) / self.heat).sigmoid()
+class Latching(Unbounded):
+    def forward(self, rows):
+        if rows.min() < 0: self.has_seen_negative = True
+        return super().forward(rows).sigmoid()
+STEPS = [0]
+def warming_up(masks):
+    STEPS[0] += 1
+    return masks.mean() * (STEPS[0] > 100)
 def per_row(masks): return masks.mean(dim=(0, 2))
 """
 
@@ -102,11 +153,14 @@ def per_row(masks): return masks.mean(dim=(0, 2))
         ("masking", "f.py:RowsFirst", r"\(masks, rows, features\)"),
         ("masking", "f.py:Annealed", r"changes self\.heat.*register_buffer"),
         ("masking", "f.py:per_row", r"is called as per_row\(n_features, n_masks\)"),
+        ("masking", "f.py:Latching", r"changes self\.has_seen_negative"),
+        ("diversity", "f.py:warming_up", "changes STEPS"),
         ("masking", "f.py", "Unknown masking"),
         ("diversity", "f.py:per_row", "must give a scalar"),
         ("extra_loss", "f.py:per_row", r"per_row\(rows, masks, rebuilt\)"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::mcm.hardware.FallbackWarning")
 def test_a_faulty_part_is_refused_with_its_cause(parameter, value, message):
     write("f.py", FAULTY)
     with pytest.raises(InputError, match=message):

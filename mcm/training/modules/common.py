@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mcm.errors import InputError
 from mcm.hardware import denormals_flushed
+from mcm.model.packing.template import described
 from mcm.model.randomness import seeded
-from mcm.model.stacking import described, named_tensors
+from mcm.training.own_adam import Moments
 
 _SCORED_ROWS = 1_024  # In one call
 
@@ -22,7 +23,7 @@ class Schedule:
     """What the members of a pack share.
 
     With `patience` above 0, a member stops after that many epochs without a new lowest loss on its
-    held-out rows, and is given back as it was at the lowest.
+    stopping rows, and is given back as it was at the lowest.
     """
 
     batch_size: int = 128
@@ -45,11 +46,16 @@ class Member:
     lr: float = 1e-3
     weight_decay: float = 0.0
     table: int = 0
+    lr_decay: float = 1.0
+
+    def rate(self, epoch: int) -> float:
+        """In that epoch, counted from 0."""
+        return self.lr * self.lr_decay**epoch
 
 
 @dataclass
 class Progress:
-    """One member's loss curve, and its best epoch on the held-out rows."""
+    """One member's loss curve, and its best epoch on the stopping rows."""
 
     losses: list[float] = field(default_factory=list)  # Of the first batch untrained, then of each epoch
     best_loss: float = math.inf
@@ -57,11 +63,11 @@ class Progress:
     best_tensors: list[Tensor] | None = None
     has_stopped: bool = False
 
-    def judge(self, held_out_loss: float, tensors: Iterable[Tensor], patience: int) -> None:
+    def judge(self, stopping_loss: float, tensors: Iterable[Tensor], patience: int) -> None:
         """After an epoch: copy the member's tensors if they are its best, or else use up patience."""
         epoch = len(self.losses) - 1
-        if held_out_loss < self.best_loss:
-            self.best_loss, self.best_epoch = held_out_loss, epoch
+        if stopping_loss < self.best_loss:
+            self.best_loss, self.best_epoch = stopping_loss, epoch
             self.best_tensors = [tensor.detach().to("cpu", copy=True) for tensor in tensors]
         self.has_stopped = epoch - self.best_epoch >= patience
 
@@ -69,6 +75,29 @@ class Progress:
     def curve(self) -> list[float]:
         """The losses up to the epoch that is given back."""
         return self.losses[: self.best_epoch + 1] if self.best_tensors is not None else self.losses[:]
+
+    def copy(self) -> Self:
+        return replace(self, losses=list(self.losses))
+
+
+@dataclass(frozen=True)
+class MemberState:
+    """All that a member needs to carry on, if its network can be packed: a copy, on the CPU."""
+
+    tensors: list[Tensor]
+    moments: dict[int, Moments]  # By the position of their tensor
+    epochs_done: int
+    progress: Progress
+
+    @property
+    def n_bytes(self) -> int:
+        of_moments = sum(own.mean.nbytes + own.square.nbytes for own in self.moments.values())
+        return of_moments + sum(t.nbytes for t in [*self.tensors, *(self.progress.best_tensors or [])])
+
+
+def stopping_step(batch_number: int) -> int:
+    """What seeds a batch of stopping rows. It is the same in each epoch, so that losses compare."""
+    return -2 - batch_number
 
 
 def shuffled_order(seed: int, epoch: int, n_rows: int) -> np.ndarray:
@@ -83,22 +112,7 @@ def mean_loss(module: Any, rows: Tensor) -> Tensor:
             f"{type(module).__name__}.loss must give a tensor that is a scalar or has one value per row, "
             f"but gave {described(loss)} for {len(rows)} rows."
         )
-    return loss.mean()
-
-
-def moved(module: nn.Module, device: str) -> nn.Module:
-    """`module.to(device)`, which by itself leaves the tensors that are plain attributes behind."""
-    for submodule in module.modules():
-        for name, value in list(vars(submodule).items()):
-            if isinstance(value, Tensor):
-                setattr(submodule, name, value.to(device))
-    return module.to(device)
-
-
-@torch.no_grad()
-def load_tensors(module: nn.Module, tensors: Iterable[Tensor]) -> None:
-    for own, tensor in zip(named_tensors(module).values(), tensors, strict=True):
-        own.copy_(tensor)
+    return loss.mean() if loss.dim() else loss
 
 
 def scores_of(module: Any, rows: np.ndarray, seed: int, device: str) -> np.ndarray:

@@ -12,24 +12,26 @@ from torch import nn
 from mcm.detectors.scaling import Scaler
 from mcm.errors import InputError
 from mcm.hardware import FallbackWarning
-from mcm.model.stacking import Build
+from mcm.model.packing.obstacles import CannotPack, DiffersBySeed
+from mcm.model.packing.template import Build
 from mcm.parameters import Number, Parameter, count, positive
 from mcm.training.modules.alone import train_alone
 from mcm.training.modules.common import Member, Schedule, scores_of
-from mcm.training.modules.packed import Blueprint, ModuleTrainer
+from mcm.training.modules.packed import ModuleTrainer
 from mcm.training.modules.sizing import Size
-from sweeps.fits import Fit, Setting
+from sweeps.fits import Fit
 from sweeps.methods.base import SHARED_PARAMETERS, Checkpoint, Cost, Outcome, Shape, Task
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
 from sweeps.methods.isolation import isolated
-from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_checkpoints
+from sweeps.methods.lockstep import Lockstep, Tables, outcomes_of, starting_checkpoints
 from sweeps.methods.single import Fitted, OneAtATime
 from sweeps.values import Params, to_json
 
-TRAINER_VERSION = 1  # Raise it when the trainer gives other results, so that stored fits are trained again.
+TRAINER_VERSION = 2  # Raise it when the trainer gives other results, so that stored fits are trained again.
 TRAINER_PARAMETERS: dict[str, Parameter] = {
     "lr": positive(Member.lr, high=100),
+    "lr_decay": positive(Member.lr_decay, high=1),
     "epochs": count(100),
     "batch_size": count(Schedule.batch_size),
     "weight_decay": Number(Member.weight_decay),
@@ -61,14 +63,6 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
         self.own_parameters = TRAINER_PARAMETERS | self.arguments
         self._sizes: dict[tuple[str, int], Size | None] = {}
 
-    def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
-        if chosen.get("patience") and protocol != "fair":
-            raise InputError(
-                f"{self.name} has a patience, but the {protocol} protocol holds no rows out to stop on. "
-                "Add --protocol fair, or leave patience at 0."
-            )
-        return super().setting(chosen, protocol, precision)
-
     def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
         return (f"trainer-{TRAINER_VERSION}", *super().marks(params, protocol, n_features))
 
@@ -93,50 +87,63 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
         return size.stack_limit(min(params["batch_size"], shape.train_rows), device, n_bytes)
 
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
-        with isolated(0, device):
-            runs = self.runs(tasks)
-            tables = Tables(runs)
-            blueprint = self._blueprint(tables, device)
-            if blueprint.obstacle is None:
-                started = time.perf_counter()
-                stack = _Stack(blueprint, runs, tables, starting_checkpoints(runs), device)
-                outcomes = list(outcomes_of(stack, runs, device, started))
-        if blueprint.obstacle is None:
+        first = tasks[0]
+        if len(tasks) == 1 and device == "cpu" and not (first.start or first.keeps_checkpoint):
+            yield from super().train(tasks, device)  # A rehearsal could only cost it time.
+            return
+        try:
+            outcomes = self._packed(tasks, device)
+        except CannotPack as obstacle:
+            self.renew()
+            yield from self._despite(obstacle, tasks, device)
+        else:
             yield from outcomes
+
+    def _packed(self, tasks: Sequence[Task], device: str) -> list[Outcome]:
+        """No outcome is given before the last step has shown that the pack was sound."""
+        runs, params = self.runs(tasks), tasks[0].fit.params
+        tables = Tables(runs, stops_early=params["patience"] > 0)
+        with isolated(0, device):
+            started = time.perf_counter()
+            build = self._build(params, tables.scaled[0].shape[1], device)
+            members = [_member(run[0], tables) for run in runs]
+            trainer = ModuleTrainer(build, _schedule(params), members, tables.scaled, tables.stopping, device)
+            if starts := starting_checkpoints(runs):
+                trainer.resume([start.state for start in starts])
+            outcomes = list(outcomes_of(_Stack(trainer, tables, device), runs, device, started))
+            trainer.require_independence()
+        return outcomes
+
+    def _despite(self, obstacle: CannotPack, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
+        if isinstance(obstacle, DiffersBySeed):
+            for seed in dict.fromkeys(task.fit.split.seed for task in tasks):
+                yield from self.train([task for task in tasks if task.fit.split.seed == seed], device)
+                self.renew()
             return
         for outcome in super().train(tasks, device):
             # Only after a fit has worked: an error of the network's own is no reason to give.
+            outcome.note = f"trains one fit at a time, since {obstacle}"
             warnings.warn(f"{self.name} {outcome.note}.", FallbackWarning, stacklevel=1)
             yield outcome
 
     def fit_task(self, task: Task, device: str) -> Fitted:
-        tables, params = Tables([[task]]), task.fit.params
-        blueprint = self._blueprint(tables, device)
-        if blueprint.obstacle is None:
-            stack = _Stack(blueprint, [[task]], tables, [], device)
-            stack.train_to(params["epochs"])
-            return stack.fitted(0, task)
+        params = task.fit.params
+        tables = Tables([[task]], stops_early=params["patience"] > 0)
         (table,), (scaler,) = tables.scaled, tables.scalers
         module, losses = train_alone(
             self._build(params, table.shape[1], device),
-            blueprint.schedule,
+            _schedule(params),
             _member(task, tables),
             params["epochs"],
             table,
-            _held_out(task, scaler) if params["patience"] else None,
+            tables.stopping[0] if tables.stopping else None,
             device,
         )
-        note = f"trains one fit at a time, since {blueprint.obstacle}"
-        return _fitted(module, losses, scaler, task, device)._replace(note=note)
+        return _fitted(module, losses, scaler, task, device)
 
     def _build(self, params: Params, n_features: int, device: str) -> Build:
         # It is called with the global generators seeded for the member.
         return lambda: self.construct(params, torch.initial_seed(), n_features, device)
-
-    def _blueprint(self, tables: Tables, device: str) -> Blueprint:
-        params = tables.tasks[0].fit.params
-        n_rows, n_features = tables.scaled[0].shape
-        return Blueprint(self._build(params, n_features, device), _schedule(params), n_rows, n_features)
 
     def _size(self, params: Params, n_features: int) -> Size | None:
         """None if it cannot be built here. Its fits then meet the same error, and store it."""
@@ -151,27 +158,16 @@ class UserNetwork(UserMethod, OneAtATime, Lockstep):
 
 
 class _Stack:
-    def __init__(
-        self, blueprint: Blueprint, runs: Sequence[Run], tables: Tables, starts: list[Checkpoint], device: str
-    ) -> None:
-        self._tables, self._device = tables, device
-        held_out = []
-        if blueprint.schedule.patience:
-            held_out = [_held_out(task, tables.scaler(task)) for task in tables.tasks]
-        members = [_member(run[0], tables) for run in runs]
-        self._trainer = ModuleTrainer(blueprint, members, tables.scaled, held_out, device)
-        if starts:
-            self._trainer.resume([start.state for start in starts])
+    def __init__(self, trainer: ModuleTrainer, tables: Tables, device: str) -> None:
+        self._trainer, self._tables, self._device = trainer, tables, device
 
     def train_to(self, epoch: int) -> None:
         self._trainer.train_to(epoch)
 
-    def fitted(self, index: int, task: Task) -> Fitted:
-        module, losses = self._trainer.module(index), self._trainer.progress[index].curve
-        return _fitted(module, losses, self._tables.scaler(task), task, self._device)
-
     def outcome(self, index: int, task: Task, seconds: float) -> Outcome:
-        outcome = self.fitted(index, task).outcome(task, seconds)
+        module, losses = self._trainer.module(index), self._trainer.progress[index].curve
+        fitted = _fitted(module, losses, self._tables.scaler(task), task, self._device)
+        outcome = fitted.outcome(task, seconds)
         if task.keeps_checkpoint:
             state = self._trainer.member_state(index)
             outcome.checkpoint = Checkpoint(state, seconds, state.n_bytes)
@@ -184,11 +180,8 @@ def _schedule(params: Params) -> Schedule:
 
 def _member(task: Task, tables: Tables) -> Member:
     params = task.fit.params
-    return Member(task.fit.split.seed, params["lr"], params["weight_decay"], tables.position(task))
-
-
-def _held_out(task: Task, scaler: Scaler) -> np.ndarray:
-    return scaler.transform(task.split.scored["held-out"].features)
+    table = tables.position(task)
+    return Member(task.fit.split.seed, params["lr"], params["weight_decay"], table, params["lr_decay"])
 
 
 def _fitted(module: nn.Module, losses: list[float], scaler: Scaler, task: Task, device: str) -> Fitted:

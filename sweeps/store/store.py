@@ -229,8 +229,8 @@ class Store:
 
     def _is_whole(self, name: str) -> bool:
         """Judged by the file's last bytes, since reading all scores would take too long."""
-        with self.location.open(name) as file:
-            return file.size() > 8 and file.read_at(4, file.size() - 4) == b"PAR1"
+        end = self.location.read(name, last=9)
+        return len(end) == 9 and end.endswith(b"PAR1")
 
     def _require_known(self, version: int, name: str) -> None:
         if version > FORMAT_VERSION:

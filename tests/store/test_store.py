@@ -1,14 +1,14 @@
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+import boto3
+import outage
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from helpers import FIXTURES, free_port, report_table, train_inline, wait_until
+from helpers import FIXTURES, report_table, train_inline
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -63,7 +63,7 @@ def test_stores_copied_together_and_moved_give_one_row_per_key(mcm):
     fits = sweeps.load("moved").set_index("seed")
     assert sorted(fits.index) == [0, 1, 2]
     assert fits.loc[0, "finished_at"] == first.set_index("seed").loc[0, "finished_at"]
-    assert mcm("status moved").out.split()[-7:] == ["benchmark", "3", "3", "0", "0", "0", "0"]
+    assert mcm("status moved").out.split("benchmark")[1].split()[:6] == ["3", "3", "0", "0", "0", "0"]
     assert mcm("report moved").status == 0
 
 
@@ -197,24 +197,10 @@ def test_the_report_shows_all_runs_or_the_one_asked_for(mcm, refused):
 
 @pytest.fixture
 def bucket(monkeypatch):
-    import boto3
-    import psutil
-
-    port = free_port()
-    settings = {
-        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "EC2_METADATA_DISABLED": "true",
-        "DEFAULT_REGION": "us-east-1",
-    }
-    for name, value in (settings | {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(lambda: psutil.Process(server.pid).net_connections())
-            yield boto3.resource("s3").create_bucket(Bucket="lab")
-        finally:
-            server.kill()
+    for name, value in outage.s3_settings().items():
+        monkeypatch.setenv(name, value)
+    with outage.s3_server():
+        yield boto3.Session().resource("s3").Bucket("lab")
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 Executors only move packs to workers and updates back. There are no stages for them to wait between.
 """
 
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,6 @@ from sweeps.planning.planner import Planner
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.selection import Scorecard, scorecards_of
 
-_LOST_WORKER = "Its worker died on every try. It may have run out of memory or crashed in native code."
 _TRIES = 3  # The last one alone, where a fit has all the memory and takes no other with it
 _MOST_CHECKPOINT_BYTES = 2**31
 
@@ -30,6 +30,13 @@ class _Attempt:
 
     failures: list[Result] = field(default_factory=list)  # On a GPU, those since its last sound result
     gpu_fault: GpuFault | None = None
+
+
+def _lost_worker(crash: str | None) -> str:
+    cause = "It may have run out of memory or crashed in native code."
+    if crash and crash.strip():
+        cause = f"Ray says: {crash.strip().splitlines()[-1]}"
+    return f"Its worker died on every try. {cause}"
 
 
 class Dispatcher:
@@ -52,6 +59,8 @@ class Dispatcher:
         """
         self.say = say
         self.gpus = GpuWatch(self._retry, lambda failures: self._accept(Delivery(failures)), say)
+        self.training: dict[Pack, float] = {}  # When each began, of the packs that have a worker
+        self.began_at: float | None = None  # Of the first pack
         self._planner = planner
         self._plan = planner.plan
         self._results = results
@@ -81,8 +90,11 @@ class Dispatcher:
     def waiting_seconds(self, device: str) -> float:
         return self._queue.seconds(device) + sum(pack.seconds or 0 for pack in self._ahead[device])
 
-    def take(self, device: str, workers: int, *, least_urgent: bool = False) -> Pack:
-        """The next pack for that device, sized for that many workers. `finish` or `give_back` must follow."""
+    def take(self, device: str, workers: int, *, least_urgent: bool = False, at_once: bool = True) -> Pack:
+        """The next pack for that device, sized for that many workers. `finish` or `give_back` must follow.
+
+        Unless it trains `at_once`, call `begin` when it has a worker.
+        """
         if self._ahead[device]:
             pack = self._ahead[device].popleft()
         else:
@@ -90,7 +102,14 @@ class Dispatcher:
         if any(fit.key in self._without_graphs for fit in pack.fits):
             pack = replace(pack, graphs=False)
         self._out[pack] = _Attempt()
+        if at_once:
+            self.begin(pack)
         return pack
+
+    def begin(self, pack: Pack) -> None:
+        self.training[pack] = time.monotonic()
+        if self.began_at is None:
+            self.began_at = self.training[pack]
 
     def receive(self, pack: Pack, update: Update, gpu: str | None = None) -> None:
         """Take in an update. `gpu` names the card that it comes from, where there may be others."""
@@ -118,6 +137,7 @@ class Dispatcher:
     def finish(self, pack: Pack, gpu: str | None = None, crash: str | None = None) -> None:
         """The pack's worker has stopped. Fits that it left are tried again, or else fail with its `crash`."""
         attempt = self._out.pop(pack)
+        self.training.pop(pack, None)
         failures, fault = attempt.failures, attempt.gpu_fault
         held = {result.key for result in failures}
         left = [fit for fit in pack.fits if fit.key not in self._results and fit.key not in held]
@@ -132,7 +152,7 @@ class Dispatcher:
             if fault:
                 failures.append(failed_result(pack.method, left[0], fault.message, fault.trace))
             else:
-                failures.append(failed_result(pack.method, left[0], _LOST_WORKER, crash))
+                failures.append(failed_result(pack.method, left[0], _lost_worker(crash), crash))
         elif left:
             self._try_again(pack, left)
         if failures:
@@ -141,6 +161,7 @@ class Dispatcher:
     def give_back(self, pack: Pack) -> None:
         """It was not started."""
         del self._out[pack]
+        self.training.pop(pack, None)
         self._ahead[pack.device].append(pack)
 
     def _warn(self, warning: str) -> None:

@@ -7,9 +7,11 @@ from mcm.errors import InputError, unknown_name
 from mcm.parameters import count, positive
 from mcm.tables.options import TableOptions
 from sweeps.fits import PROTOCOLS
+from sweeps.ray_job import job_address
 from sweeps.studies.schema import checked_rule
 
 EXECUTORS = ("ray", "inline")
+TRACKERS = ("tensorboard", "mlflow")
 DEFAULT_WAIT_SECONDS = 900
 
 
@@ -37,6 +39,7 @@ class Request:
     packs_per_gpu: int | None = None
     no_report: bool = False
     callbacks: list[Any] = field(default_factory=list)
+    track: list[str] = field(default_factory=list)
     name: str = ""
     command: str = ""
 
@@ -51,6 +54,7 @@ class Request:
             ("protocol", self.protocol, PROTOCOLS),
             ("executor", self.executor, EXECUTORS),
             ("device", self.device, ("auto", "cpu", "cuda")),
+            *(("tracker", tracker, TRACKERS) for tracker in self.track),
         ):
             if value is not None and value not in known:
                 raise unknown_name(kind, value, known)
@@ -58,6 +62,8 @@ class Request:
             checked_rule(self.select)
         if not self.studies:
             raise InputError("No study was named. See `mcm list studies`.")
+        if self.address is None and self.executor == "ray":
+            object.__setattr__(self, "address", job_address())  # A job trains on its own cluster.
         if self.address and self.executor != "ray":
             raise InputError(
                 "--address names a Ray cluster, which the inline executor cannot use. Drop one of them."

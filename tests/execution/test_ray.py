@@ -113,6 +113,8 @@ def interrupt(start_mcm, stop, flags="", **environment):
     wait_until(lambda: list(Path("results/fits").glob("part-*")) and len(sweeps.load("results")) == 2, 400)
     children = psutil.Process(process.pid).children(recursive=True)
     commands = " ".join(" ".join(child.cmdline()) for child in children)
+    for private_folder in re.findall(r"/tmp/mcm\w+", commands)[:1]:
+        assert Path(private_folder).stat().st_mode & 0o777 == 0o700
     os.killpg(process.pid, stop)
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 130, output
@@ -234,6 +236,27 @@ def test_a_faulty_gpu_costs_no_fit(address):
     fits = sweeps.run(study, address=address, packs_per_gpu=1, no_report=True)
     assert list(zip(fits["status"], fits["device"], strict=True)) == [("ok", "cuda")] * 6
     assert Path("failed").exists()
+
+
+def test_a_job_joins_its_cluster_and_ends_with_rays_reason_if_no_worker_can_start(mcm, address, monkeypatch):
+    # What `ray job submit` sets. test_hosts.py submits a real job.
+    job = {"runtime_env": {"py_modules": ["gcs://_ray_pkg_lost.zip"]}, "metadata": {}}
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", json.dumps(job))
+    monkeypatch.setenv("RAY_ADDRESS", address)
+    monkeypatch.setattr(waiting, "_FAILED_START_SECONDS", 0)
+    status, _, said = mcm("run quickstart -m norm --device cpu")
+    assert status == 2, said
+    assert re.search(r"(?s)Error: No worker can start.*_ray_pkg_lost.zip", said), said
+    assert not list(Path("results").glob("fits/*"))  # No fit is blamed.
+
+
+def test_an_error_in_loading_a_dataset_ends_a_run_as_it_is(address, monkeypatch):
+    def changed(*arguments):
+        raise InputError("The file has changed.")
+
+    monkeypatch.setattr("sweeps.data.loading.load_dataset", changed)
+    with pytest.raises(InputError, match=r"^The file has changed.$"):
+        sweeps.run("quickstart", methods="norm", address=address)
 
 
 def report_to_ray(n_launching, version):

@@ -13,12 +13,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.process_settings import replaced, variables
+from sweeps.ray_job import job_environment
 
 _QUIET = {
     "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
@@ -31,7 +33,7 @@ _QUIET = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Otherwise Ctrl-C looks like success.
 }
 _CONNECT_SECONDS = 10
-_LONGEST_FOLDER = 40  # Ray's socket paths go in it, and may not exceed 107 bytes.
+_LONGEST_PARENT = 29  # Ray's socket paths add up to 78 bytes, and may not exceed 107.
 _private_token = secrets.token_hex(32)  # One per process, since Ray remembers the first that it sees.
 
 
@@ -100,21 +102,25 @@ def node_memory() -> tuple[int, int]:
     return free - object_store, object_store
 
 
+@contextmanager
+def _private_folder() -> Iterator[str]:
+    """Ray opens its folder, with what workers print, to everyone. So that lies inside a closed one."""
+    parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp").absolute()  # $TMPDIR is often too long.
+    if len(os.fsencode(parent)) > _LONGEST_PARENT:
+        raise InputError(
+            f"RAY_TMPDIR is too long for Ray's sockets. Unset it, or keep it within {_LONGEST_PARENT} bytes."
+        )
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="mcm", dir=parent, ignore_cleanup_errors=True) as closed:
+        yield f"{closed}/r"
+
+
 def _start_private(stack: ExitStack, most_cores: int | None) -> None:
     import ray
     from ray._private import ray_constants
     from ray._private.node import Node
 
-    folder = os.environ.get("RAY_TMPDIR")
-    if not folder:
-        parent = "/tmp" if os.name == "posix" else None  # $TMPDIR is often too long.
-        scratch = tempfile.TemporaryDirectory(prefix="mcm", dir=parent, ignore_cleanup_errors=True)
-        folder = stack.enter_context(scratch)
-    folder = str(Path(folder).absolute())
-    if len(folder.encode()) > _LONGEST_FOLDER:
-        raise InputError(
-            f"RAY_TMPDIR is too long for Ray's sockets. Unset it, or keep it within {_LONGEST_FOLDER} bytes."
-        )
+    folder = stack.enter_context(_private_folder())
     machine = Cluster.this_machine()
     cores = machine.total("CPU")
     memory, object_store_memory = node_memory()
@@ -135,24 +141,29 @@ def _start_private(stack: ExitStack, most_cores: int | None) -> None:
     )
 
 
+def _worker_environment() -> dict[str, Any]:
+    """Workers need the libraries installed, but get this project's code from the driver."""
+    packages = [str(Path(str(import_module(name).__file__)).parent) for name in ("mcm", "sweeps")]
+    of_job = job_environment()
+    return {
+        "py_modules": [*packages, *of_job.get("py_modules", [])],
+        "excludes": ["__pycache__"],
+        "env_vars": _niceness(),
+    }
+
+
 def _join(address: str) -> None:
     import ray
 
     cure = "Give the HOST:PORT that `ray start --head` printed, or auto on one of the cluster's machines."
     if address == "local" or "://" in address:
         raise InputError(f"--address {address} is not supported. {cure}")
-    # Workers need the libraries installed, but get this project's code from the driver.
-    packages = [str(Path(str(import_module(name).__file__)).parent) for name in ("mcm", "sweeps")]
     try:
         if address != "auto":  # Ray itself would keep trying for many minutes.
             parts = urlsplit(f"//{address}")
             socket.create_connection((parts.hostname, parts.port or 6379), _CONNECT_SECONDS).close()
-        ray.init(
-            address=address,
-            log_to_driver=False,
-            configure_logging=False,
-            runtime_env={"py_modules": packages, "excludes": ["__pycache__"], "env_vars": _niceness()},
-        )
+        with variables({"RAY_OVERRIDE_JOB_RUNTIME_ENV": "1"}):  # Ours holds all that a job's own does.
+            ray.init(address, log_to_driver=False, configure_logging=False, runtime_env=_worker_environment())
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Cannot join a Ray cluster at {address} ({str(error).splitlines()[0]}). {cure}"

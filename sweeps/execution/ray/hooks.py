@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -10,6 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
+from rich.text import Text
 
 from sweeps.data.sources import Dataset
 from sweeps.execution.cluster import Cluster
@@ -101,7 +103,13 @@ class Collector(_Unpickled, tune.Callback):
         self._end(trial, None)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._end(trial, str(trial.get_pickled_error() or trial.get_error()))
+        crash = _error_of(trial)
+        if self._slots.by_trial[trial.trial_id].has_started:
+            self._end(trial, crash)
+        else:  # Its fits are not to blame.
+            self._slots.give_back(trial.trial_id)
+            self._end(trial, None)
+            self._deadline.note_failed_start(crash)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         if self.fault is None:
@@ -111,7 +119,8 @@ class Collector(_Unpickled, tune.Callback):
 
     def _end(self, trial: Trial, crash: str | None) -> None:
         trial.config["inputs"].clear()  # Or the object store would keep every pack to the end.
-        self._deadline.restart()
+        if self._slots.by_trial[trial.trial_id].has_started:
+            self._deadline.restart()
         self._guarded(self._slots.close, trial.trial_id, crash)
 
     def _guarded(self, call: Callable[..., None], *arguments: Any) -> None:
@@ -119,6 +128,13 @@ class Collector(_Unpickled, tune.Callback):
             call(*arguments)
         except Exception as error:
             self.fault = error
+
+
+def _error_of(trial: Trial) -> str:
+    """`Trial.get_error` reads a copy that Tune makes only later."""
+    text = Path(trial.error_file).read_text(errors="replace")
+    _heading, _, error = text.partition("\n")
+    return Text.from_ansi(error).plain.strip() or "nothing"
 
 
 class NewestFirst(_Unpickled, FIFOScheduler):

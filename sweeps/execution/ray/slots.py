@@ -29,6 +29,7 @@ class Slot:
     pack: Pack | None  # None once it is given back, while the trial may live on
     device: str
     request: dict[str, float]
+    has_started: bool = False
     gpu: str | None = None  # Known once it has started
 
 
@@ -43,13 +44,12 @@ class Slots:
         self._reserved: dict[str, float] = defaultdict(float)  # By resource
         self._most_cards_in_use = 0  # If no two packs share one
         self._n_packs = 0
-        self._training: set[str] = set()
         self._freed: Counter[str] = Counter()  # By device: workers that wait for their next pack
         self.see(Cluster([]))
 
     @property
     def any_training(self) -> bool:
-        return bool(self._training)
+        return bool(self._dispatcher.training)
 
     def see(self, cluster: Cluster) -> None:
         """Go by these nodes from now on."""
@@ -81,7 +81,10 @@ class Slots:
         return None
 
     def start(self, trial: str) -> None:
-        self._training.add(trial)
+        slot = self.by_trial[trial]
+        slot.has_started = True
+        if slot.pack:
+            self._dispatcher.begin(slot.pack)
 
     def receive(self, trial: str, update: Update) -> None:
         slot = self.by_trial[trial]
@@ -113,7 +116,6 @@ class Slots:
         if pack:
             slot.pack = None
             self._n_packs -= 1
-            self._training.discard(trial)
         return pack
 
     def _count(self, slot: Slot, sign: int) -> None:
@@ -133,7 +135,7 @@ class Slots:
         is_spare = n_workers > 0 and self._room(device) < 1 and not self._freed[device]
         self._freed[device] = max(0, self._freed[device] - 1)
         sized_for = int(min(n_workers or _ASSUMED_WORKERS, self._most_packs))
-        return self._dispatcher.take(device, sized_for, least_urgent=is_spare)
+        return self._dispatcher.take(device, sized_for, least_urgent=is_spare, at_once=False)
 
     def _request(self, pack: Pack) -> dict[str, float]:
         if pack.device == "cpu":

@@ -22,6 +22,7 @@ from sweeps.execution.ray.slots import Slots
 from sweeps.execution.ray.trial import train_pack
 from sweeps.execution.ray.waiting import Deadline
 from sweeps.execution.resources import check_demands
+from sweeps.store.location import Location
 from sweeps.studies.request import Request
 
 
@@ -29,7 +30,7 @@ def run_on_ray(
     dispatcher: Dispatcher,
     load: Callable[[str], Dataset],
     request: Request,
-    log_folder: str,
+    location: Location,
     run_id: str,
     say: Callable[[str], None],
 ) -> None:
@@ -39,8 +40,8 @@ def run_on_ray(
         dispatcher: Hands out the packs, and takes in their results.
         load: Gives the dataset of a name.
         request: Has the limits on workers and time, and the user's callbacks.
-        log_folder: Where those callbacks write.
-        run_id: Names their folder in it.
+        location: The store, in whose folder `tune` those callbacks write.
+        run_id: Names their folder there.
         say: Takes a line for the user.
     """
     cluster = Cluster.now()
@@ -70,7 +71,7 @@ def run_on_ray(
             ),
             run_config=tune.RunConfig(
                 name=run_id,
-                storage_path=log_folder if request.callbacks else scratch,
+                storage_path=location.folder_for_others("tune") if request.callbacks else scratch,
                 verbose=0,
                 callbacks=[collector, *request.callbacks],
             ),

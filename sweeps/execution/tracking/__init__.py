@@ -1,0 +1,1 @@
+"""Copies stored fits to TensorBoard or MLflow, each as one run."""

@@ -19,7 +19,7 @@ from sweeps.reports.build import (
     write_report,
 )
 from sweeps.reports.render.terminal import print_table
-from sweeps.reports.status import status_table
+from sweeps.status.counts import counts_table
 from sweeps.store.reference import FOLDER, copy_reference
 from sweeps.store.store import Store
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
@@ -59,6 +59,7 @@ def run(
     packs_per_gpu: int | None = None,
     no_report: bool = False,
     name: str = "",
+    track: str | Iterable[str] = (),
 ) -> pd.DataFrame:
     """`mcm run`, with an argument for each flag. docs/running.md says more about each.
 
@@ -68,7 +69,7 @@ def run(
         methods: Names, `file.py:Class` or import paths. `all` keeps the studies' own.
         seeds: In place of the studies' own.
         set: Maps `KEY` or `METHOD.KEY` to a value, or to a list of values to search.
-        protocol: How rows are split: `released`, `fair`, `adbench` or `given`.
+        protocol: How rows are split: `released`, `stated`, `fair`, `adbench` or `given`.
         select: What picks a setting: `test`, `validation`, `label-free`, `transfer` or `file.py:name`.
         published_settings: Whether to start from MCM's published settings, and skip its tuning.
         label: The column that marks anomalies in your tables.
@@ -84,10 +85,11 @@ def run(
             as in docs/your-table.md.
         timeout: After how many seconds a fit is ended and stored as failed.
         workers: The most packs to train at once. The default is one for each usable core.
-        callbacks: Ray Tune's, such as its TensorBoard logger. They write to the store's folder `tune`.
+        callbacks: Ray Tune's, to which a pack is one trial. They write to the store's folder `tune`.
         packs_per_gpu: How many packs share a GPU. The default is two, where the card allows it.
         no_report: Whether to print the tables without writing report files.
         name: Text that `mcm status` and `mcm compare` show for this run.
+        track: `tensorboard`, `mlflow` or both. Each fit becomes one run there.
 
     Returns:
         The stored rows of the planned fits. Their `status` shows any failures.
@@ -137,6 +139,7 @@ def run(
         no_report=no_report,
         callbacks=list(callbacks),
         name=name,
+        track=_texts(track),
         command=f"sweeps.run({', '.join(arguments)})",
     )
     return carry_out(request, dry_run=dry_run)[0]
@@ -163,7 +166,7 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
     if not request.no_report and (summary.changed or not has_report(store, contents)):
         for warning in write_report(store, contents):
             say(warning)
-    counts, complete = status_table(summary.run.studies, contents.fits)
+    counts, complete = counts_table(summary.run.studies, contents.fits)
     for table in (*headline_tables(store, contents, summary.run), counts):
         print_table(table, console)
     tell = partial(console.print, markup=False, highlight=False, soft_wrap=True)

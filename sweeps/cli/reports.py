@@ -35,31 +35,26 @@ def report(
 def status(
     out: Out,
     show_tracebacks: Annotated[
-        bool, Option("--traceback", help="Show where each failed fit failed.")
+        bool, Option("--traceback", help="Show where each failed fit failed, and what it printed.")
     ] = False,
+    watch: Annotated[bool, Option("--watch", help="Keep it up to date until the run ends.")] = False,
 ) -> None:
-    """Count done, failed and missing fits, also while a run is going."""
+    """Show whether a run is going, how far it has got, and each column's best so far."""
     from rich.console import Console
 
-    from sweeps.reports.joining import join_runs
-    from sweeps.reports.render.terminal import print_table
-    from sweeps.reports.status import status_table, tracebacks
-    from sweeps.reports.stored import StoredFits
-    from sweeps.store.damage import damage_notes
+    from sweeps.status import watching
+    from sweeps.status.view import read_status
     from sweeps.store.store import Store
 
-    store = Store(out)
-    contents = store.read()
-    joined = join_runs(contents.runs, StoredFits(contents.fits))
-    records = [study.record for study in joined.studies.values()]
-    table, complete = status_table(records, contents.fits)
-    table.notes += (
-        damage_notes(contents.damaged, store.location.describe("")) + joined.faults + joined.left_out
-    )
-    print_table(table, Console())
-    for text in tracebacks(records, contents.fits) if show_tracebacks else ():
+    store, console = Store(out), Console()
+    if watch:
+        found = watching.watch(store, console)
+    else:
+        found = read_status(store)
+        watching.show(found, console)
+    for text in found.tracebacks if show_tracebacks else ():
         print(f"\n{text}")
-    raise Exit(0 if complete else 1)
+    raise Exit(0 if found.is_complete else 1)
 
 
 def compare(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mcm.errors import unknown_name
+from mcm.errors import InputError, unknown_name
 from mcm.tables.options import TableOptions
 from sweeps.cli import flags
 
@@ -31,7 +31,7 @@ def run(
         Option("--set", metavar="[METHOD.]KEY=V1,V2", help="Replaces a default or a tuning axis."),
     ] = None,
     protocol: Annotated[
-        str | None, Option(metavar="released|fair|adbench|given", help="How rows are split.")
+        str | None, Option(metavar="released|stated|fair|adbench|given", help="How rows are split.")
     ] = None,
     select: Annotated[
         str | None,
@@ -45,6 +45,9 @@ def run(
     ] = None,
     out: Annotated[str, Option(metavar="DIR|URI", help="Where results go.")] = "results",
     name: Annotated[str, Option(metavar="TEXT", help="What status and compare call this run.")] = "",
+    track: Annotated[
+        list[str] | None, Option(metavar="tensorboard|mlflow", help="Also give each fit to this tracker.")
+    ] = None,
     data_dir: flags.DataDir = None,
     skip_missing: Annotated[
         bool, Option("--skip-missing", help="Run without the datasets that cannot be had.")
@@ -120,10 +123,15 @@ def run(
             packs_per_gpu=packs_per_gpu,
             no_report=no_report,
             name=name,
+            track=track or [],
             command=command,
         )
         _, complete = carry_out(request, dry_run=dry_run)
     except KeyboardInterrupt:
+        from sweeps.secrets import command_without_secrets
+
+        # This may go to a job's log.
+        command = command_without_secrets(command, flags.parse_overrides(overrides or []))
         print(
             f"\nInterrupted. Finished fits are stored. To resume, run the same command again:\n  {command}",
             file=sys.stderr,
@@ -139,9 +147,18 @@ def reference(out: Annotated[str, Option(metavar="DIR|URI", help="Where results 
     print(f"Report: {running.reference(out)}")
 
 
-def list_names(kind: Annotated[str, Argument(metavar="studies|datasets|oddbench|methods")]) -> None:
+def list_names(
+    kind: Annotated[str, Argument(metavar="studies|datasets|oddbench|methods")],
+    name: Annotated[str | None, Argument(metavar="[STUDY]", help="Print this study's file.")] = None,
+) -> None:
     """List the built-in studies, datasets or methods."""
-    if kind == "studies":
+    if name is not None:
+        from sweeps.studies.loading import study_text
+
+        if kind != "studies":
+            raise InputError(f"Only `mcm list studies` takes a name. Try: mcm list {kind}")
+        print(study_text(name), end="")
+    elif kind == "studies":
         from sweeps.studies.loading import built_in_studies, load_study
 
         for name in built_in_studies():

@@ -1,31 +1,34 @@
 """Carries out a request: plan, train what is missing while planning on, and record the run."""
 
 import signal
+import socket
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.console import Console
 
-from mcm.errors import InputError
-from sweeps.data.download import UnavailableError, fetch, needed_files
 from sweeps.data.sources import Dataset
+from sweeps.execution.fetching import datasets_of, fetch_datasets, load_named, size_datasets
 from sweeps.execution.git import git_state
 from sweeps.execution.preparation import Preparation
+from sweeps.execution.pulse import Pulse, beating
+from sweeps.execution.tracking.feed import Feed
+from sweeps.execution.tracking.mlflow import check_mlflow
 from sweeps.execution.versions import versions
 from sweeps.fits import Fit
+from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware, Planner
+from sweeps.ray_job import is_job
 from sweeps.reports.build import refuse_foreign_files
 from sweeps.store.damage import damage_notes
+from sweeps.store.location import Location
 from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.schema import Delivery
 from sweeps.store.store import new_id
 from sweeps.store.writer import Writer
-
-_RECORD_SECONDS = 5  # Between rewrites of a run's record as its plan grows
-_MOST_FILES_NAMED = 20
 
 
 @dataclass
@@ -35,15 +38,31 @@ class Summary:
     changed: bool  # Whether the store now differs from what its report was built from
 
 
+@dataclass
+class _Run:
+    """A run that has its record, and those who follow it."""
+
+    ready: Preparation
+    record: RunRecord
+    console: Console
+    pulse: Pulse
+    feeds: list[Feed]
+
+
 def run_request(ready: Preparation, console: Console) -> Summary:
     with _sigterm_as_ctrl_c(), ready:
         store, contents = ready.store, ready.contents
-        _size_datasets(ready, console)
+        store.location.keep_as_private_as([Path(one.path) for one in ready.sources.values() if one.path])
+        if "mlflow" in ready.request.track:
+            check_mlflow(store.location)
+        if is_job():
+            ready.say(f"Results go to {store.location.text}{_on_host(store.location)}")
+        size_datasets(ready, console)
         hardware = ready.hardware()
         planner = ready.planner(hardware)
         unsplit = [fit for fit in planner.plan.fits.values() if fit.split.key in contents.lost_splits]
         needing_data = ready.pending(planner.plan) + planner.plan.waiting() + unsplit
-        missing = _fetch_datasets(ready, _datasets_of(needing_data), console)
+        missing = fetch_datasets(ready, datasets_of(needing_data), console)
         if missing:
             ready.designs = [design.without(missing) for design in ready.designs]
             planner = ready.planner(hardware)
@@ -56,10 +75,16 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         has_work = ready.pending(planner.plan) or ready.pending_ensembles(planner.plan)
         is_recorded = all(_is_recorded(study, record, contents.runs) for study in record.studies)
         if is_recorded and not (has_work or unsaved.results or unsaved.own):
-            return Summary(record, 0, changed=bool(contents.damaged))
-        store.write_run(record)
-        store.add(unsaved)
-        return Summary(record, _complete(ready, planner, hardware, record, console), changed=True)
+            with _tracking(ready, record, planner.plan):
+                return Summary(record, 0, changed=bool(contents.damaged))
+        with beating(store.location, record.id) as pulse:
+            store.write_run(record)
+            store.location.ride_out_outages(ready.say)
+            store.add(unsaved)
+            with _tracking(ready, record, planner.plan) as feeds:
+                run = _Run(ready, record, console, pulse, feeds)
+                n_trained = _complete(run, planner, hardware)
+        return Summary(record, n_trained, changed=True)
 
 
 def _new_record(ready: Preparation, studies: list[StudyRecord]) -> RunRecord:
@@ -80,18 +105,31 @@ def _is_recorded(study: StudyRecord, record: RunRecord, runs: list[RunRecord]) -
     return study in latest.studies and all(map(latest.knew, earlier)) and not (has_new_name or has_new_commit)
 
 
-def _complete(
-    ready: Preparation, planner: Planner, hardware: Hardware, record: RunRecord, console: Console
-) -> int:
+def _on_host(location: Location) -> str:
+    return f" on {socket.gethostname()}" if location.local else ""
+
+
+@contextmanager
+def _tracking(ready: Preparation, record: RunRecord, plan: Plan) -> Iterator[list[Feed]]:
+    with ExitStack() as stack:
+        kinds = dict.fromkeys(ready.request.track)
+        feeds = [stack.enter_context(Feed(kind, ready.store.location, record, ready.say)) for kind in kinds]
+        for feed in feeds:
+            feed.catch_up(ready.contents.fits, plan)
+        yield feeds
+
+
+def _complete(run: _Run, planner: Planner, hardware: Hardware) -> int:
     """Store everything that the plan lacks. Returns the number of fits that were trained."""
+    ready, record = run.ready, run.record
     n_trained = 0
     while ready.pending(planner.plan):
-        n_trained += _train(ready, planner, hardware.device, record, console)
+        n_trained += _train(run, planner, hardware.device)
         if not any(design.ensembles for design in ready.designs):
             break
         # The searches have now chosen the ensembles' members. A shipped one has yet to get its scores.
         planner = ready.planner(hardware)
-        _fetch_datasets(ready, _datasets_of(ready.pending(planner.plan)), console)
+        fetch_datasets(ready, datasets_of(ready.pending(planner.plan)), run.console)
         record.studies = planner.plan.studies
         ready.store.write_run(record)
     ready.store.add(ready.take_unsaved(planner.plan))
@@ -102,53 +140,49 @@ def _complete(
         delivery = averaged(ensembles, ready.store)
         ready.own_values.add_to(delivery)
         ready.store.add(delivery)
+    for feed in run.feeds:  # For ensembles, and for fits that later stages found stored
+        feed.catch_up(ready.store.read().fits, planner.plan)
     return n_trained
 
 
-def _train(ready: Preparation, planner: Planner, device: str, record: RunRecord, console: Console) -> int:
+def _train(run: _Run, planner: Planner, device: str) -> int:
     # These import scikit-learn and Ray, which a run with nothing to do is spared.
     from sweeps.execution.dispatcher import Dispatcher
-    from sweeps.execution.progress import ProgressBar
+    from sweeps.execution.progress import Progress
+    from sweeps.execution.showing import showing
 
-    request, store, plan = ready.request, ready.store, planner.plan
-    model = ready.time_model(device)
-    recorded_fits, recorded_at = len(plan.fits), time.monotonic()
+    ready, plan = run.ready, planner.plan
+    request = ready.request
 
     def deliver(delivery: Delivery) -> None:
-        nonlocal recorded_fits, recorded_at
         try:
             ready.own_values.add_to(delivery)
         finally:  # A fault in a user's metric must cost no fit.
             writer.add(delivery)
-        bar.count([result.key for result in delivery.results])
-        if len(plan.fits) > recorded_fits and time.monotonic() - recorded_at > _RECORD_SECONDS:
-            store.write_run(record)
-            recorded_fits, recorded_at = len(plan.fits), time.monotonic()
+        progress.count([result.key for result in delivery.results])
+
+    def track(delivery: Delivery) -> None:
+        for feed in run.feeds:
+            feed.add(delivery, plan)
 
     def load(name: str) -> Dataset:
-        return _load(ready, name)
+        return load_named(ready, name)
 
-    try:
-        with closing(Writer(store)) as writer, ProgressBar(console, plan, model, ready.results) as bar:
-            dispatcher = Dispatcher(planner, ready.results, model, deliver, ready.say)
-            if request.executor == "inline":
-                from sweeps.execution.inline import run_inline
+    model = ready.time_model(device)
+    dispatcher = Dispatcher(planner, ready.results, model, deliver, ready.say)
+    progress = Progress(plan, model, set(ready.results), dispatcher)
+    run.pulse.activity = progress.activity
+    with showing(progress, run.console), Writer(ready.store, run.record, plan.fits, track) as writer:
+        if request.executor == "inline":
+            from sweeps.execution.inline import run_inline
 
-                run_inline(dispatcher, load, request.timeout)
-            else:
-                ready.connect()
-                from sweeps.execution.ray.tune import run_on_ray
+            run_inline(dispatcher, load, request.timeout)
+        else:
+            ready.connect()
+            from sweeps.execution.ray.tune import run_on_ray
 
-                run_on_ray(dispatcher, load, request, store.location.address("tune"), record.id, ready.say)
-    finally:
-        store.write_run(record)
-    return bar.n_done
-
-
-def _load(ready: Preparation, name: str) -> Dataset:
-    from sweeps.data.loading import load_dataset
-
-    return load_dataset(ready.sources[name], ready.folder)
+            run_on_ray(dispatcher, load, request, ready.store.location, run.record.id, ready.say)
+    return progress.n_done
 
 
 def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
@@ -160,42 +194,7 @@ def _repair(ready: Preparation, unsplit: list[Fit]) -> None:
         from sweeps.data.splits import make_split
         from sweeps.execution.results import split_rows
 
-        ready.store.add(Delivery(splits=[split_rows(make_split(_load(ready, spec.dataset), spec))]))
-
-
-def _size_datasets(ready: Preparation, console: Console) -> None:
-    """A key may depend on a dataset's size, so those of unknown size are fetched before planning."""
-    unsized = [name for name, source in ready.sources.items() if not source.is_sized]
-    if unsized:
-        missing = _fetch_datasets(ready, unsized, console)
-        ready.designs = [design.without(missing) for design in ready.designs]
-        ready.take_sizes([name for name in unsized if name not in missing])
-
-
-def _datasets_of(fits: list[Fit]) -> list[str]:
-    return list(dict.fromkeys(fit.split.dataset for fit in fits))
-
-
-def _fetch_datasets(ready: Preparation, names: list[str], console: Console) -> set[str]:
-    """Get every file of these datasets. Returns those to go without."""
-    problems: dict[str, list[str]] = {}
-    for position, name in enumerate(names, 1):
-        for file in needed_files(ready.sources[name]):
-            try:
-                with console.status(f"Fetching {file.name} ({position} of {len(names)})"):
-                    fetch(file, ready.folder)
-            except UnavailableError as error:
-                problems.setdefault(name, []).append(str(error))
-    lines = [line for found in problems.values() for line in found]
-    if len(lines) > _MOST_FILES_NAMED:
-        lines[_MOST_FILES_NAMED:] = [f"{len(lines) - _MOST_FILES_NAMED} more files could not be had."]
-    others = len(problems) < len(ready.sources)
-    if problems and not (ready.request.skip_missing and others):
-        way_out = " (or add --skip-missing to run the other datasets)" if others else ""
-        raise InputError("\n".join(lines) + way_out)
-    for line in lines:
-        ready.say(f"Skipping: {line}")
-    return set(problems)
+        ready.store.add(Delivery(splits=[split_rows(make_split(load_named(ready, spec.dataset), spec))]))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """What a run writes down about its plan. Status and reports need only this and the stored fits."""
 
 import hashlib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self
 
 from sweeps.values import untyped_json
@@ -148,7 +148,7 @@ class RunRecord:
                 parts["metrics"] = [Metric(**metric) for metric in study["metrics"]]
             studies.append(StudyRecord(**(study | parts)))
         stated = {part.name: content[part.name] for part in fields(cls) if part.name in content}
-        return cls(**(stated | {"studies": studies}))
+        return replace(cls(**stated), studies=studies)
 
 
 def _fields_of(items: list[Any]) -> list[dict[str, Any]]:

@@ -51,3 +51,8 @@ def test_a_run_after_copying_in_another_store_records_that_it_knew_both():
     for _ in range(2):
         train_inline("s.yaml")
         assert [run.follows for run in runs()] == [[], [], [mine.id, theirs.id]]
+
+
+def test_a_built_in_study_is_printed_as_a_file_to_start_from(mcm, refused):
+    assert "methods:" in mcm("list studies masking").out
+    assert "mcm list methods" in refused("list methods knn")

@@ -1,0 +1,1 @@
+"""What `mcm status` shows of a store."""

@@ -20,12 +20,12 @@ from mcm.tables.encoding import TableEncoder
 from mcm.tables.kinds import infer_kinds
 from mcm.tables.limits import refuse_oversized_cells
 from mcm.tables.names import find_column, select_columns
-from mcm.tables.options import Notation, TableOptions
+from mcm.tables.notation import find_notation
+from mcm.tables.options import Notation, NumberStyle, TableOptions
 from mcm.tables.parsing import (
     ParsedCells,
-    find_notation,
-    parse_cells,
     parse_labels,
+    parse_new_cells,
     parse_new_table,
     parse_table,
     wanted_cell,
@@ -122,7 +122,7 @@ def _by_position(model: Detector, cells: pd.DataFrame, options: TableOptions) ->
         )
     unfilled = Blanks(median=[np.nan], stand_in=[np.nan], were_seen=False)
     columns: list[Column] = [NumberColumn(name, "number", unfilled, is_constant=False) for name in names]
-    return TableEncoder(columns, Notation())
+    return TableEncoder(columns, Notation(numbers=dict.fromkeys(names, NumberStyle())))
 
 
 def score_file(
@@ -207,9 +207,7 @@ def check_file(
             f"Checking needs at least {_FEWEST_CHECKED_ROWS} rows to compare with each other, but {path} has "
             f"{n_rows}. Give it more rows."
         )
-    kinds = infer_kinds(table.cells, options)
-    notation = find_notation(table.cells, kinds, options)
-    parsed = parse_cells(table.cells, kinds, notation)
+    parsed, notation = parse_new_cells(table.cells, options)
     for mixture in parsed.mixtures.values():
         warnings.warn(
             f"{mixture.description}, and their sizes disagree if 5% is 0.05. The cells in the rarer form "

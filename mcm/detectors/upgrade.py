@@ -101,8 +101,16 @@ def _pickled_encoder(encoder: Any, version: int) -> Json:
 
 
 def _encoder_of_format_3(encoder: Json) -> Json:
-    """In the current format."""
-    return encoder
+    """In the current format. It has learnt no zones and no styles, so it holds later tables to none."""
+    old = encoder["notation"]
+    notation = {name: old[name] for name in ("decimal", "date_format", "day_first", "units") if name in old}
+    # A model of format 1 or 2 may have been saved again in format 3, which then noted its old rules.
+    notation["former_format"] = {"converted": 1, "dropped": 2, "kept": None}[old["offsets"]]
+    columns = [
+        {name: value for name, value in column.items() if name != "merges_codes"}
+        for column in encoder["columns"]
+    ]
+    return {"columns": columns, "notation": notation}
 
 
 def _params_of_old_models(class_name: str) -> Json:
@@ -117,12 +125,8 @@ def _params_of_old_models(class_name: str) -> Json:
 
 def _encoder_of_format_2(columns: list[Json], notation: Json) -> Json:
     """In format 3. It also takes format 1."""
-    notation = notation | {"unit_case_counts": False, "checks_percentages": False, "date_format_wins": False}
     # Format 2 has this field. It is true in a model of format 1 that was saved again.
-    if notation.pop("format_1", True):
-        notation |= {"percent_exponent": 0, "offsets": "converted", "errors_are_blank": False}
-    else:
-        notation |= {"offsets": "dropped"}
+    notation = notation | {"offsets": "converted" if notation.get("format_1", True) else "dropped"}
     return {"columns": [_column_of_format_2(column) for column in columns], "notation": notation}
 
 
@@ -148,4 +152,4 @@ def _category_fields(old: Json) -> Json:
         return {"categories": old["categories"], "pooled": old["pooled"], "unseen": old["unseen"]}
     # Format 1 did not list the categories that it pooled, and so took any unknown one for one of them.
     unseen = 1.0 if old["pools_rare"] else 5.0
-    return {"categories": old["categories"], "pooled": [], "unseen": unseen, "merges_codes": False}
+    return {"categories": old["categories"], "pooled": [], "unseen": unseen}

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from mcm.tables.options import Kind
-from mcm.tables.text import category_key, name_key
+from mcm.tables.rounding import are_twins
+from mcm.tables.text import category_key, loose_key, name_key
 
 MAX_CATEGORIES = 30
 POOLED = f"none of the {MAX_CATEGORIES} commonest values"
@@ -119,7 +120,8 @@ class NumberColumn(UsedColumn):
         features = self.blanks.fill(_as_floats(cells), cells.isna())
         if not self.is_constant:
             return features
-        is_unchanged = np.isclose(features[:, 0], self.blanks.median, rtol=1e-9, atol=0)
+        values, constant = features[:, 0], np.full(len(features), self.blanks.median)
+        is_unchanged = np.isclose(values, constant, rtol=1e-9, atol=0) | are_twins(values, constant)
         return np.column_stack([features, np.where(is_unchanged, 0, UNSEEN)])
 
     def decode(self, features: np.ndarray, observed: np.ndarray) -> pd.Series:
@@ -154,7 +156,6 @@ class CategoryColumn(UsedColumn):
     categories: list[str]
     pooled: list[str]  # The keys of the training categories that share the last feature, with the value 1
     unseen: float  # That feature's value for a category that training never saw
-    merges_codes: bool = True  # Whether 7, 7.0 and 007 are one category
 
     @classmethod
     def fit(cls, name: str, parsed: pd.DataFrame) -> Self:
@@ -179,17 +180,19 @@ class CategoryColumn(UsedColumn):
 
     @property
     def had_blanks(self) -> bool:
-        return "" in self.categories or "" in self.pooled
+        return "" in map(loose_key, [*self.categories, *self.pooled])
 
     def encode(self, parsed: pd.DataFrame) -> np.ndarray:
         cells = parsed[self.name]
-        key = category_key if self.merges_codes else name_key
+        levels = pd.Series([*cells.cat.categories, ""])  # pandas gives a blank the code -1: the last.
         pooled_position, unseen_position = self.width - 1, self.width
         known = dict.fromkeys(self.pooled, pooled_position)
-        for position, category in enumerate(self.categories):
-            known[key(category)] = position
-        levels = [*cells.cat.categories, ""]  # pandas gives a blank the code -1, which finds the last.
-        positions = np.array([known.get(key(level), unseen_position) for level in levels])
+        known |= {category: position for position, category in enumerate(self.categories)}
+        positions = np.full(len(levels), unseen_position)
+        for key in (name_key, category_key, loose_key):  # The closest spelling wins.
+            is_unseen = positions == unseen_position
+            by_key = {key(category): position for category, position in known.items()}
+            positions[is_unseen] = [by_key.get(key(level), unseen_position) for level in levels[is_unseen]]
 
         features_by_position = np.eye(self.width + 1, self.width)
         features_by_position[unseen_position, -1] = self.unseen

@@ -10,14 +10,17 @@ from mcm.tables.text import as_text, is_text
 from mcm.tables.zones import (
     clock_times,
     holds_times,
+    offset_name,
     utc_offsets,
     with_offsets,
     without_zone,
     written_offsets,
+    written_zones,
 )
 
 EPOCH = pd.Timestamp("1970-01-01")  # A time of day without a date falls on this day.
 _STRPTIME_EPOCH = pd.Timestamp("1900-01-01")
+_UNIX_SECONDS = (3e8, 5e9)
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-05-31
     r"\d\d?[-/.]\d\d?[-/.]\d{4}",  # 31.05.2024
@@ -74,7 +77,7 @@ def from_numbers(numbers: pd.Series) -> pd.Series:
     serial = pd.to_datetime(numbers.where(numbers.between(20_000, 80_000)), unit="D", origin="1899-12-30")
     digits = numbers.where(numbers.between(1900_00_00, 2200_00_00) & (numbers % 1 == 0))
     packed = _parse(digits.astype("Int64").astype("str"), "%Y%m%d")
-    unix = pd.to_datetime(numbers.where(numbers.between(3e8, 5e9)), unit="s")
+    unix = pd.to_datetime(numbers.where(numbers.between(*_UNIX_SECONDS)), unit="s")
     return _to_the_second(serial).fillna(packed).fillna(_to_the_second(unix))
 
 
@@ -84,23 +87,29 @@ def _to_the_second(dates: pd.Series) -> pd.Series:
 
 def to_dates(cells: pd.Series, notation: Notation) -> pd.Series:
     """A parsed column of dates, as `zones.py` describes it, with NaT for all that is not a date."""
-    if cells.dtype.kind == "M" and notation.offsets == "kept":
+    if cells.dtype.kind == "M":
         return cells
     if holds_times(cells):
-        clock, minutes = clock_times(cells), utc_offsets(cells)
-    else:
-        text = _with_plain_times(as_text(cells))
-        minutes = written_offsets(text)
-        if notation.date_format is None:
-            day_first = notation.day_first.get(str(cells.name))
-            clock = _recognised(without_zone(text), day_first, was_text=is_text(cells))
-        else:
-            clock = _with_format(without_zone(text), notation.date_format, notation.date_format_wins)
-    if notation.offsets == "dropped":
-        return clock
-    if notation.offsets == "converted":
-        return clock - pd.to_timedelta(minutes.fillna(0), "min")
+        return with_offsets(clock_times(cells), utc_offsets(cells))
+    name, text = str(cells.name), _with_plain_times(as_text(cells))
+    minutes = written_offsets(text)
+    if notation.date_format is not None:
+        return with_offsets(_with_format(without_zone(text), notation.date_format), minutes)
+    clock = _recognised(without_zone(text), notation.day_first.get(name), was_text=is_text(cells))
+    # Unix seconds count in UTC. A model whose times had no zone can only take them as its own clock.
+    if name not in notation.times or notation.times[name].offsets:
+        digits = text.where(text.str.fullmatch(r"\d{9,10}([.,]\d*)?")).str.replace(",", ".")
+        minutes = minutes.mask(digits.astype(float).between(*_UNIX_SECONDS), 0)
     return with_offsets(clock, minutes)
+
+
+def zones_in(cells: pd.Series) -> set[str]:
+    """The names and offsets that a column's times come with."""
+    if holds_times(cells):
+        return {offset_name(minutes) for minutes in utc_offsets(cells).dropna().unique()}
+    if not is_text(cells):
+        return set()
+    return set(written_zones(_with_plain_times(as_text(cells))).dropna())
 
 
 def _with_plain_times(text: pd.Series) -> pd.Series:
@@ -122,10 +131,8 @@ def _recognised(text: pd.Series, day_first: bool | None, *, was_text: bool) -> p
     return dates.fillna(from_numbers(pd.to_numeric(rest.str.replace(",", "."), errors="coerce")))
 
 
-def _with_format(text: pd.Series, date_format: str, format_wins: bool) -> pd.Series:
+def _with_format(text: pd.Series, date_format: str) -> pd.Series:
     """Dates in the stated format. A workbook's own dates, and other columns, may be in ISO 8601 beside it."""
-    if not format_wins:
-        return _iso_or_time_of_day(text).fillna(_parse(text, _for_plain_text(date_format)))
     dates = _as_stated(text, date_format)
     if _FORMAT_OF_A_TIME.fullmatch(date_format):
         dates += EPOCH - _STRPTIME_EPOCH

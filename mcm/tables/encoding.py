@@ -18,8 +18,9 @@ from mcm.tables.columns import (
 from mcm.tables.date_column import DateColumn
 from mcm.tables.identifiers import are_codes, counts_rows, is_mostly_distinct
 from mcm.tables.kinds import kind_of_parsed
+from mcm.tables.notation import find_notation
 from mcm.tables.options import Kind, Notation, TableOptions
-from mcm.tables.parsing import find_notation, parse_new_table, parse_table
+from mcm.tables.parsing import parse_new_table, parse_table
 
 _CLASSES: dict[str | None, type[Column]] = {
     "number": NumberColumn,
@@ -98,7 +99,7 @@ class TableEncoder:
             if "blanks" in fields:
                 fields["blanks"] = Blanks(**fields["blanks"])
             columns.append(column_class(**fields))
-        return cls(columns, Notation(**facts["notation"]))
+        return cls(columns, Notation.from_json(facts["notation"]))
 
     @property
     def used(self) -> list[UsedColumn]:

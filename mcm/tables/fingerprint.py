@@ -15,6 +15,7 @@ import pandas as pd
 from mcm.tables.dates import from_numbers
 from mcm.tables.identifiers import MIN_ROWS_TO_JUDGE, counts_rows, name_words, smallest_code
 from mcm.tables.kinds import DATE_NAME, POSTCODE_NAME, has_other_date_name, kind_of_parsed
+from mcm.tables.text import category_key, loose_key
 from mcm.tables.zones import clock_change, clock_times
 
 VERSION = 2  # Raise it when every table but those of complete, plain numbers gets other features.
@@ -39,6 +40,8 @@ def fingerprint(parsed: pd.DataFrame, is_normal: np.ndarray) -> Iterator[bytes]:
         yield json.dumps([VERSION, hints]).encode()
 
     for position, (name, cells) in enumerate(parsed.items()):
+        if kinds[name] == "category" and _has_loose_spellings(cells):
+            yield f"loose spellings in {position}".encode()
         if kinds[name] != "number":
             continue
         if _may_be_codes(cells, is_normal):
@@ -60,6 +63,12 @@ def name_hints(names: pd.Index) -> list[tuple[int, str]]:
     for position, name in enumerate(names):
         hints += [(position, hint) for hint, pattern in patterns.items() if pattern.search(str(name))]
     return hints
+
+
+def _has_loose_spellings(cells: pd.Series) -> bool:
+    """Whether one category can stand in for another that training did not see, as NA can for a blank."""
+    keys = {category_key(category) for category in cells.astype("str").fillna("").unique()}
+    return len(set(map(loose_key, keys))) < len(keys)
 
 
 def _may_be_codes(cells: pd.Series, is_normal: np.ndarray) -> bool:

@@ -6,8 +6,9 @@ import warnings
 import pandas as pd
 from pandas.api import types
 
+from mcm.errors import InputError
 from mcm.tables.dates import are_packed_dates, from_numbers, looks_dated
-from mcm.tables.identifiers import are_categories, are_codes, name_words, smallest_code
+from mcm.tables.identifiers import are_categories, are_codes, is_mostly_distinct, name_words, smallest_code
 from mcm.tables.limits import refuse_too_many_columns
 from mcm.tables.names import find_column
 from mcm.tables.numbers import looks_numeric, to_numbers, unit_counts, unit_of
@@ -72,11 +73,12 @@ def _kind_of(cells: pd.Series, date_format: str | None) -> Kind:
         return "date"
     if looks_numeric(text, unit_of(text)).mean() >= 0.5:
         return "number"
-    _warn_of_mixed_units(text)
+    _check_mixed_units(text)
     return "category"
 
 
-def _warn_of_mixed_units(text: pd.Series) -> None:
+def _check_mixed_units(text: pd.Series) -> None:
+    """A few sizes of packs are categories. Measurements, which mostly differ, would be left out."""
     counts = unit_counts(text)
     if len(counts) < 2 or counts.sum() < 0.9 * len(text):
         return
@@ -84,12 +86,13 @@ def _warn_of_mixed_units(text: pd.Series) -> None:
     differ_only_in_case = units.str.lower().duplicated().any()
     has_familiar_unit = any(known_symbol(unit) or unit in ("°C", "°F", "k", "M") for unit in units)
     may_be_codes = text.str.fullmatch(r"\d+[A-Za-z]").all()  # 1A, 2B
-    if (differ_only_in_case or has_familiar_unit) and not may_be_codes:
-        warnings.warn(
-            f"Column {text.name!r} mixes units that do not convert into each other ({', '.join(units[:4])}), "
-            "so its cells are taken as text. Write them in one unit, or name the column in --categorical.",
-            stacklevel=1,
-        )
+    if may_be_codes or not (differ_only_in_case or has_familiar_unit):
+        return
+    cause = f"Column {text.name!r} mixes units that do not convert into each other ({', '.join(units[:4])})"
+    cure = "Write them in one unit, or name the column in --categorical"
+    if is_mostly_distinct(text):
+        raise InputError(f"{cause}. {cure} or --ignore.")
+    warnings.warn(f"{cause}, so its cells are taken as categories. {cure}.", stacklevel=1)
 
 
 def _kind_of_numbers(cells: pd.Series) -> Kind:

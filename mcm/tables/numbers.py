@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError
+from mcm.tables.currencies import without_currency
+from mcm.tables.rounding import widened
 from mcm.tables.text import as_text, is_text, sample
 from mcm.tables.units import UNIT_PATTERN, factor, measures_time
 
-_CURRENCY = r" ?([$€£¥₹]|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY) ?"
 _CLOCK = r"\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _DURATION = (
     rf"-?(\d+ days?,? \+?)?{_CLOCK}"  # 26:30:00, 1 day, 2:30:00
@@ -32,7 +33,7 @@ def _split(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Each cell's bare number with a leading minus, and what follows it: a unit, % or nothing."""
     if not text.str.contains(r"[^\d.,+-]|-$").any():
         return text, pd.Series("", text.index, dtype="str")
-    text = text.str.replace(_CURRENCY, "", regex=True)
+    text = without_currency(text)
     for negative in (r"^\((.+)\)$", r"^(.+)-$"):  # As accountants write it
         text = text.str.replace(negative, r"-\1", regex=True)
     suffixed = rf"^(.*\d) ?(%|{UNIT_PATTERN})$"
@@ -104,27 +105,24 @@ def decimal_mark(columns: Iterable[pd.Series], usual: str | None) -> str | None:
     return usual
 
 
-def to_numbers(
-    cells: pd.Series,
-    decimal: str,
-    unit: str | None = None,
-    *,
-    percent_exponent: int = -2,
-    unit_case_counts: bool = True,
-) -> pd.Series:
-    """Amounts in `unit`, and NaN for all that is not a finite one. `Notation` explains the keywords."""
+def to_numbers(cells: pd.Series, decimal: str, unit: str | None = None) -> pd.Series:
+    """Amounts in `unit`, and NaN for all that is not a finite one."""
     if cells.dtype.kind == "m":
-        numbers = cells.dt.total_seconds() * factor("s", unit or "s")
+        numbers = cells.dt.total_seconds() * _suffix_factor("s", unit)
     elif is_text(cells):
-        numbers = _from_text(cells, decimal, unit, percent_exponent, unit_case_counts)
+        numbers = _from_text(cells, decimal, unit)
+    elif is_narrow_float(cells):
+        numbers = pd.Series(widened(cells.to_numpy(na_value=np.nan)), cells.index, name=cells.name)
     else:
         numbers = cells.astype(float)
     return numbers.where(np.isfinite(numbers))
 
 
-def _from_text(
-    cells: pd.Series, decimal: str, unit: str | None, percent_exponent: int, unit_case_counts: bool
-) -> pd.Series:
+def is_narrow_float(cells: pd.Series) -> bool:
+    return cells.dtype.kind == "f" and cells.dtype.itemsize < 8
+
+
+def _from_text(cells: pd.Series, decimal: str, unit: str | None) -> pd.Series:
     text = as_text(cells)
     if decimal == ".":
         with suppress(ValueError):
@@ -133,28 +131,20 @@ def _from_text(
     digits = bare.where(bare.str.fullmatch(_pattern(decimal)))
     digits = digits.str.replace(_GROUP_MARKS[decimal], "", regex=True).str.replace(",", ".")
     # As an exponent, so that 12.3% is the very float that 0.123 is.
-    hundredths = (digits + f"e{percent_exponent}").mask(digits.str.contains("[eE]"))
+    hundredths = (digits + "e-2").mask(digits.str.contains("[eE]"))
     digits = digits.mask(suffixes == "%", hundredths)
 
-    factors = {suffix: _suffix_factor(suffix, unit, unit_case_counts) for suffix in suffixes.unique()}
+    factors = {suffix: _suffix_factor(suffix, unit) for suffix in suffixes.unique()}
     numbers = _floats(digits) * suffixes.map(factors).to_numpy(float)
     if unit is None:
         return numbers
     return numbers.fillna(_duration_seconds(text) * factor("s", unit))
 
 
-def _suffix_factor(suffix: str, unit: str | None, unit_case_counts: bool) -> float:
+def _suffix_factor(suffix: str, unit: str | None) -> float:
     if suffix in ("", "%"):
         return 1.0
-    if unit is None:
-        return np.nan
-    if not unit_case_counts:
-        if suffix.lower() == unit.lower():
-            return 1.0
-        lowered = factor(suffix.lower(), unit.lower())
-        if lowered > 0 and len(suffix) > 1:
-            return lowered
-    return factor(suffix, unit)
+    return np.nan if unit is None else factor(suffix, unit)
 
 
 def _duration_seconds(text: pd.Series) -> pd.Series:

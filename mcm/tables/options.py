@@ -1,15 +1,15 @@
 """What a table file does not say itself: what the user says, and what earlier tables have shown."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, Self
 
 from mcm.errors import InputError
 
 Kind = Literal["number", "boolean", "date", "category"]
-# What becomes of a time's UTC offset: it is kept or dropped, or the time is converted to UTC.
-Offsets = Literal["kept", "dropped", "converted"]
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,41 @@ class TableOptions:
 
 
 @dataclass(frozen=True)
+class NumberStyle:
+    """What training showed of a column of numbers."""
+
+    size: float = 0.0  # The median distance from 0 of those that are not 0
+    is_percentage: bool = False
+    needs_float64: bool = False
+
+
+@dataclass(frozen=True)
+class TimeStyle:
+    """What training showed of a column that has times of day or offsets from UTC."""
+
+    zones: list[str]  # Those that it may be in. None, if its times had no offsets or were from many places.
+    offsets: list[float]  # Those that it had, in minutes
+
+
+@dataclass(frozen=True)
 class Notation:
-    """How a table writes its cells. A model remembers it, for files too short to show it. Plain JSON."""
+    """How a table writes its cells. A model remembers it, and reads later tables by it.
+
+    Each dict is by column.
+    """
 
     decimal: str | None = None
     date_format: str | None = None
-    day_first: dict[str, bool] = field(default_factory=dict, hash=False)  # By column
-    units: dict[str, str] = field(default_factory=dict, hash=False)  # By column
-    # A model goes on reading cells by the rules that it was fitted under.
-    percent_exponent: int = -2  # A % sign stands for 10 to this power.
-    offsets: Offsets = "kept"
-    errors_are_blank: bool = True  # Whether #DIV/0! among categories is a blank
-    unit_case_counts: bool = True  # Whether mW is another unit than MW
-    checks_percentages: bool = True  # Whether a column that mixes 5% with plain numbers is named as such
-    date_format_wins: bool = True  # Whether the stated format is tried before ISO 8601
+    day_first: dict[str, bool] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    currencies: dict[str, str] = field(default_factory=dict)
+    written_zones: list[str] = field(default_factory=list)  # Such as CET and +05:30, in any column
+    numbers: dict[str, NumberStyle] = field(default_factory=dict)
+    times: dict[str, TimeStyle] = field(default_factory=dict)
+    former_format: int | None = None  # Of a model whose cells are read by `upgrade.py`
+
+    @classmethod
+    def from_json(cls, facts: dict[str, Any]) -> Self:
+        numbers = {name: NumberStyle(**style) for name, style in facts.get("numbers", {}).items()}
+        times = {name: TimeStyle(**style) for name, style in facts.get("times", {}).items()}
+        return cls(**facts | {"numbers": numbers, "times": times})

@@ -1,21 +1,23 @@
 """Turns a table's cells into values. Ambiguous or odd cells are errors, never guesses."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from mcm.errors import InputError
-from mcm.tables.dates import shown_order, to_dates
-from mcm.tables.kinds import BOOLEANS, infer_kinds
+from mcm.tables.cells import parse_column
+from mcm.tables.home_zones import in_home_zone
+from mcm.tables.kinds import BOOLEANS, infer_kinds, kind_of_parsed
 from mcm.tables.names import select_columns
-from mcm.tables.numbers import decimal_mark, to_numbers, unit_of
+from mcm.tables.notation import find_notation, with_styles
+from mcm.tables.numbers import looks_numeric, unit_of
 from mcm.tables.options import Kind, Notation, TableOptions
-from mcm.tables.percentages import Mixture, percent_mixture
-from mcm.tables.text import as_text, is_spreadsheet_error, is_text, sample, shortened
-from mcm.tables.zones import holds_times
+from mcm.tables.percentages import Mixture, percent_mixture, refuse_other_scale
+from mcm.tables.rounding import without_twins
+from mcm.tables.text import as_text, is_spreadsheet_error, shortened
+from mcm.tables.upgrade import parse_as_formerly
 
 _LABELS = {**BOOLEANS, "1,0": 1, "0,0": 0, "anomaly": 1, "outlier": 1, "normal": 0, "inlier": 0}
 
@@ -27,95 +29,19 @@ class ParsedCells:
     mixtures: dict[str, Mixture]  # The columns whose rarer form of percentages counts as unreadable
 
 
-def find_notation(
-    table: pd.DataFrame,
-    kinds: dict[str, Kind],
-    options: TableOptions,
-    usual: Notation | None = None,
-    *,
-    binding: bool = False,
-) -> Notation:
-    """What the user says, else what the table shows, else what is `usual`.
-
-    A usual unit always holds, as amounts are converted to it. With `binding`, so does all else that is usual.
-    """
-    usual = usual or Notation()
-    numbers, dates = [], []
-    for name, cells in select_columns(table, kinds).items():
-        if not is_text(cells) or holds_times(cells):
-            continue
-        if kinds[name] == "number":
-            numbers.append(cells)
-        elif kinds[name] == "date":
-            dates.append(cells)
-
-    if options.decimal or (binding and usual.decimal):
-        decimal = options.decimal or usual.decimal
-    else:
-        decimal = decimal_mark(numbers, usual.decimal)
-    day_first = usual.day_first | _shown_orders(dates)
-    if binding:
-        day_first |= usual.day_first
-    return replace(
-        usual,
-        decimal=decimal,
-        date_format=options.date_format or usual.date_format,
-        day_first=day_first,
-        units=_shown_units(numbers) | usual.units,
-    )
-
-
-def _shown_units(columns: list[pd.Series]) -> dict[str, str]:
-    units = {str(cells.name): unit_of(sample(cells)) for cells in columns}
-    return {name: unit for name, unit in units.items() if unit is not None}
-
-
-def _shown_orders(columns: list[pd.Series]) -> dict[str, bool]:
-    """Whether the day comes first. Columns that show it, and agree, show it for the others too."""
-    orders = {str(cells.name): shown_order(as_text(cells)) for cells in columns}
-    shown = {name: order for name, order in orders.items() if order is not None}
-    distinct = set(shown.values())
-    if len(distinct) == 1:
-        return dict.fromkeys(orders, distinct.pop())
-    return shown
-
-
-def _parse_column(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series:
-    if kind == "number":
-        return to_numbers(
-            cells,
-            notation.decimal or ".",
-            notation.units.get(str(cells.name)),
-            percent_exponent=notation.percent_exponent,
-            unit_case_counts=notation.unit_case_counts,
-        )
-    if kind == "date":
-        return to_dates(cells, notation)
-    if kind == "boolean":
-        return as_text(cells).str.lower().map(BOOLEANS).astype("boolean")
-    if types.is_float_dtype(cells):  # Codes become floats when one is missing.
-        cells = cells.astype("str").str.removesuffix(".0")
-    text = cells.astype("str").str.strip()
-    is_blank = text == ""
-    if notation.errors_are_blank and text.str.startswith("#").any():
-        is_blank |= is_spreadsheet_error(text)
-    return text.mask(is_blank).astype("category")
-
-
 def parse_cells(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation) -> ParsedCells:
     """The columns named in `kinds`, typed, and which of their cells could not be read."""
     table = select_columns(table, kinds)
-    numbered = table if table.index.is_unique else table.reset_index(drop=True)
+    numbered = _numbered(table)
     columns, mixtures = {}, {}
     is_unreadable = np.zeros(table.shape, dtype=bool)
     for position, (name, kind) in enumerate(kinds.items()):
         cells = numbered[name]
-        values = _parse_column(cells, kind, notation)
-        mixture = percent_mixture(cells, values) if kind == "number" else None
-        if mixture is not None and notation.checks_percentages:
-            if mixture.forms_agree:
-                warnings.warn(f"{mixture.description}. 5% is read as 0.05.", stacklevel=1)
-            else:
+        if notation.former_format is not None:
+            values = parse_as_formerly(cells, kind, notation)
+        else:
+            values = parse_column(cells, kind, notation)
+            if kind == "number" and (mixture := _disagreeing_percentages(cells, values, notation)):
                 mixtures[name] = mixture
                 values = values.mask(mixture.is_in_rarer_form)
         is_blank = values.isna().to_numpy()
@@ -129,38 +55,86 @@ def parse_cells(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation)
     )
 
 
+def _numbered(table: pd.DataFrame) -> pd.DataFrame:
+    return table if table.index.is_unique else table.reset_index(drop=True)
+
+
+def _disagreeing_percentages(cells: pd.Series, numbers: pd.Series, notation: Notation) -> Mixture | None:
+    mixture = percent_mixture(cells, numbers)
+    if mixture is None and cells.name in notation.numbers:
+        refuse_other_scale(cells, numbers, notation.numbers[cells.name])
+    if mixture is not None and mixture.forms_agree:
+        warnings.warn(f"{mixture.description}. 5% is read as 0.05.", stacklevel=1)
+        return None
+    return mixture
+
+
 def parse_table(table: pd.DataFrame, kinds: dict[str, Kind], notation: Notation) -> pd.DataFrame:
     """The columns named in `kinds`, typed, or an error for a cell that cannot be read.
 
     Parsing a parsed table changes nothing.
     """
-    parsed = parse_cells(table, kinds, notation)
+    return _all_read(parse_cells(table, kinds, notation), table, notation)
+
+
+def parse_new_cells(table: pd.DataFrame, options: TableOptions) -> tuple[ParsedCells, Notation]:
+    """A table to learn from, parsed, and how its cells were written.
+
+    Each column is brought into one form: times into one zone, and numbers that differ by rounding together.
+    """
+    kinds = _kinds(table, options)
+    notation = find_notation(table, kinds, options, Notation())
+    numbered = _numbered(select_columns(table, kinds))
+    parsed = parse_cells(numbered, kinds, notation)
+    values = parsed.values
+    numbers = [name for name, kind in kinds.items() if kind == "number"]
+    as_read = values[numbers].to_numpy(dtype=float)
+    if (merged := without_twins(as_read)) is not as_read:
+        values[numbers] = merged
+    notation = with_styles(notation, numbered, values)
+    for name, style in notation.times.items():
+        values[name] = in_home_zone(values[name], style, name)
+    is_unreadable = parsed.is_unreadable.set_axis(table.index)
+    return ParsedCells(values.set_axis(table.index), is_unreadable, parsed.mixtures), notation
+
+
+def parse_new_table(
+    table: pd.DataFrame, options: TableOptions, notation: Notation | None = None
+) -> tuple[pd.DataFrame, Notation]:
+    """`parse_new_cells`, with an error for a cell that cannot be read.
+
+    Rows of a table that was parsed before come with the `notation` that it showed then.
+    """
+    if notation is not None:
+        return parse_table(table, _kinds(table, options), notation), notation
+    parsed, notation = parse_new_cells(table, options)
+    return _all_read(parsed, table, notation), notation
+
+
+def _kinds(table: pd.DataFrame, options: TableOptions) -> dict[str, Kind]:
+    return infer_kinds(table.loc[:, ~table.columns.duplicated()], options)  # Parsing refuses such names.
+
+
+def _all_read(parsed: ParsedCells, table: pd.DataFrame, notation: Notation) -> pd.DataFrame:
     if parsed.mixtures:
         mixture = next(iter(parsed.mixtures.values()))
         raise InputError(
             f"{mixture.description}, and their sizes disagree if 5% is 0.05. Write them all in one way."
         )
     for name in parsed.is_unreadable.columns[parsed.is_unreadable.any()]:
-        odd = select_columns(table, kinds)[name][parsed.is_unreadable[name].to_numpy()]
+        odd = select_columns(table, [name])[name][parsed.is_unreadable[name].to_numpy()]
         odd = odd[~is_spreadsheet_error(odd)]  # From a workbook they arrive as blanks, so here too.
         if len(odd):
-            raise _refusal(odd, kinds[name], notation)
+            raise _refusal(odd, kind_of_parsed(parsed.values[name]), notation)
     return parsed.values
-
-
-def parse_new_table(
-    table: pd.DataFrame, options: TableOptions, notation: Notation | None = None
-) -> tuple[pd.DataFrame, Notation]:
-    """A table to learn from, parsed, and how its cells were written, unless that is known already."""
-    kinds = infer_kinds(table.loc[:, ~table.columns.duplicated()], options)  # Parsing refuses the twins.
-    notation = notation or find_notation(table, kinds, options)
-    return parse_table(table, kinds, notation), notation
 
 
 def wanted_cell(name: str, kind: Kind, notation: Notation) -> str:
     """What a cell of that column must be to be read, such as "a number in kg"."""
     if kind == "number" and name in notation.units:
         return f"a number in {notation.units[name]}"
+    if kind == "number" and name in notation.currencies:
+        return f"an amount in {notation.currencies[name]}"
     if kind == "date" and notation.date_format is not None:
         return f"a date like {notation.date_format}"
     return {"number": "a number", "boolean": "true or false", "date": "a date", "category": "a value"}[kind]
@@ -168,9 +142,15 @@ def wanted_cell(name: str, kind: Kind, notation: Notation) -> str:
 
 def _refusal(odd: pd.Series, kind: Kind, notation: Notation) -> InputError:
     """`odd` holds the cells of one column that cannot be read."""
-    wanted = wanted_cell(str(odd.name), kind, notation)
+    name = str(odd.name)
+    wanted = wanted_cell(name, kind, notation)
     cure = "Correct or empty such cells"
-    if kind == "number":
+    if kind == "number" and name in notation.currencies and looks_numeric(as_text(odd)).all():
+        cure = "Convert the column to one currency, and write it with one decimal mark"
+    elif kind == "number" and name not in notation.units and unit_of(as_text(odd)):
+        wanted += " without a unit, like those that are learnt from"
+        cure = "Their unit is not known, so write bare numbers, or name the unit in the training cells too"
+    elif kind == "number":
         wanted += f", finite and with the decimal mark {notation.decimal or '.'!r}"
         cure += ", set --decimal, or name the column in --categorical or --ignore"
     elif kind == "date":

@@ -1,10 +1,13 @@
-"""Columns in which some numbers have a percent sign and others have none."""
+"""Numbers with a percent sign beside numbers without: in one column, or in training and since."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from mcm.errors import InputError
 from mcm.tables.numbers import is_percentage
+from mcm.tables.options import NumberStyle
 from mcm.tables.text import as_text, is_text
 
 
@@ -46,6 +49,24 @@ def _has_percent_signs(cells: pd.Series) -> bool:
 def are_percentages(cells: pd.Series, numbers: pd.Series) -> bool:
     """Whether each of a column's numbers but zero was written with a percent sign."""
     return _has_percent_signs(cells) and bool(is_percentage(as_text(cells))[numbers.abs() > 0].all())
+
+
+def typical_size(numbers: pd.Series) -> float:
+    sizes = np.abs(numbers.to_numpy())
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
+
+
+def refuse_other_scale(cells: pd.Series, numbers: pd.Series, trained: NumberStyle) -> None:
+    """A column that has gained or lost its percent signs must keep its size: 5% is 0.05, and not 5."""
+    if _has_percent_signs(cells) == trained.is_percentage or not (size := typical_size(numbers)):
+        return
+    plain, signed = (size, trained.size) if trained.is_percentage else (trained.size, size)
+    if 30 * signed < plain < 300 * signed:
+        now = "plain numbers" if trained.is_percentage else "percentages"
+        raise InputError(
+            f"Column {cells.name!r} holds {now} near {size:.3g}, if 5% is 0.05, but its training cells were "
+            f"written the other way and are near {trained.size:.3g}. Write them as in training."
+        )
 
 
 def _example(text: pd.Series) -> str:

@@ -13,11 +13,10 @@ from mcm.tables.delimited import read_delimited
 from mcm.tables.layout import records
 from mcm.tables.limits import refuse_oversized_cells, refuse_too_many_columns
 from mcm.tables.names import find_column
-from mcm.tables.options import TABLE_SUFFIXES, TableOptions
+from mcm.tables.options import TABLE_SUFFIXES, TEXT_SUFFIXES, TableOptions
 from mcm.tables.workbooks import read_sheet
 
 CHUNK_ROWS = 50_000
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
@@ -31,12 +30,12 @@ def read_chunks(path: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
     if suffix == ".parquet":
         _warn_of_idle_options(options, ["sep", "encoding", "skip_rows", "sheet"], f"the Parquet file {path}")
         chunks = _parquet(path)
-    elif suffix in _TEXT_SUFFIXES:
+    elif suffix in TEXT_SUFFIXES:
         _warn_of_idle_options(options, ["sheet"], f"the text file {path}")
         chunks = records(lambda: read_delimited(path, options, CHUNK_ROWS), path)
     else:
         _warn_of_idle_options(options, ["sep", "encoding"], f"the workbook {path}")
-        sheet = read_sheet(path, options.sheet).iloc[options.skip_rows :]
+        sheet = read_sheet(path, options.sheet).loc[options.skip_rows :]
         chunks = records(lambda: iter([sheet]), path)
 
     n_rows = 0

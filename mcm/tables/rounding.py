@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-_LARGEST_EXACT_FLOAT32 = 2**24  # From here on, float32 skips whole numbers.
+LARGEST_EXACT_FLOAT32 = 2**24  # From here on, float32 skips whole numbers.
 # Float64 arithmetic errs by no more than this share of a number, and by no more than this amount.
 _ARITHMETIC_SHARE, _ARITHMETIC_AMOUNT = 1e-11, 1e-6
 
@@ -31,7 +31,8 @@ def is_too_fine_for_float32(values: np.ndarray) -> bool:
     filled = values[~np.isnan(values)]
     if not len(filled) or np.ptp(filled) == 0:
         return False
-    return bool(np.spacing(_narrowed(np.median(np.abs(filled)))) > filled.std() / 10)
+    is_coarse = np.spacing(_narrowed(np.median(np.abs(filled)))) > filled.std() / 10
+    return bool(is_coarse and not _was_float32(filled).all())
 
 
 def are_twins(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -70,7 +71,7 @@ def _commonest_twins(column: np.ndarray) -> dict[float, float]:
 
     # A large number may be a float32 by chance, as every 64th near a billion is.
     values = alike["value"].to_numpy()
-    is_explained = _was_float32(values) & (np.abs(values) < _LARGEST_EXACT_FLOAT32)
+    is_explained = _was_float32(values) & (np.abs(values) < LARGEST_EXACT_FLOAT32)
     others = alike[~is_explained].groupby("narrow")["value"]
     if not _are_close(others.min().to_numpy(), others.max().to_numpy()).all():
         return {}

@@ -8,13 +8,14 @@ import datetime
 import pandas as pd
 from pandas.api import types
 
-# Names that mean several zones, such as IST, are absent. CST is taken for the American one.
+# Names that mean several zones, such as IST, are absent. For CST, see `doubtful_names`.
 _HOURS_BY_NAME = {
     **{"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2},
     **{"EET": 2, "EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "NZST": 12, "NZDT": 13},
     **{"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "AKST": -9, "AKDT": -8, "HST": -10},
     **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
 }
+_AMERICAN_NAMES = {"EST", "EDT", "CDT", "MST", "MDT", "PST", "PDT"}
 _ZONE = r"Z|[A-Z]{3,4}|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|(?:UTC|GMT)[+-]\d(?::\d\d)?"
 _TIME_AND_ZONE = rf"^(.*:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?({_ZONE})$"
 
@@ -23,13 +24,31 @@ def without_zone(text: pd.Series) -> pd.Series:
     return text.str.replace(_TIME_AND_ZONE, r"\1", regex=True)
 
 
+def written_zones(text: pd.Series) -> pd.Series:
+    """The name or the offset that follows each time, and NaN where there is none."""
+    return text.where(text.str.match(_TIME_AND_ZONE)).str.replace(_TIME_AND_ZONE, r"\2", regex=True)
+
+
 def written_offsets(text: pd.Series) -> pd.Series:
     """The offset that follows each time, in minutes. NaN where there is none, or an unknown name."""
-    zones = text.where(text.str.match(_TIME_AND_ZONE)).str.replace(_TIME_AND_ZONE, r"\2", regex=True)
-    return zones.map({zone: _minutes(zone) for zone in zones.dropna().unique()}).astype(float)
+    zones = written_zones(text)
+    return zones.map({zone: offset_minutes(zone) for zone in zones.dropna().unique()}).astype(float)
 
 
-def _minutes(zone: str) -> float | None:
+def doubtful_names(zones: set[str]) -> set[str]:
+    """Those that do not say what offset they stand for. CST may be China's, unless beside American names."""
+    doubtful = {zone for zone in zones if offset_minutes(zone) is None}
+    if "CST" in zones and not zones & _AMERICAN_NAMES:
+        doubtful.add("CST")
+    return doubtful
+
+
+def offset_name(minutes: float) -> str:
+    """Such as UTC-07:00, which pandas takes as a zone."""
+    return str(_zone(minutes))
+
+
+def offset_minutes(zone: str) -> float | None:
     if zone.isalpha():
         return 60 * _HOURS_BY_NAME[zone] if zone in _HOURS_BY_NAME else None
     signed = zone.removeprefix("UTC").removeprefix("GMT").replace(":", "")

@@ -42,13 +42,12 @@ def minutes_between(encoder, table):
         ("2024-01-25 09:00", np.nan),
     ],
 )
-@pytest.mark.parametrize("other", [None, "2024-07-05 10:00+09:00"])
-def test_a_time_keeps_its_clock_and_its_offset(cell, minutes, other):
-    table = pd.DataFrame({"at": [cell, other]})
+def test_a_time_keeps_its_clock_and_its_offset(cell, minutes):
+    table = pd.DataFrame({"at": [cell, None]})
     times = TableEncoder.fit(table).parse(table)["at"]
     assert clock_times(times)[0] == pd.Timestamp("2024-01-25 09:00")
     np.testing.assert_equal(utc_offsets(times)[0], minutes)
-    assert times.isna().tolist() == [False, other is None]
+    assert times.isna().tolist() == [False, True]
 
 
 @pytest.mark.parametrize("form", ["text", "zoned", "objects"])

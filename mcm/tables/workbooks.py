@@ -1,34 +1,51 @@
 """Reads one sheet of a workbook as a grid of text."""
 
-import datetime
-import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mcm.errors import InputError, unknown_name
-from mcm.tables.text import name_key
+from mcm.tables.outlines import Place, ods_outlines, stray_cell_error, xlsx_outline
+from mcm.tables.text import cell_text, name_key
 
-_ODS_MERGE = re.compile(rb'number-rows-spanned="(?!1")')
+_UNREADABLE = (CalamineError, BadZipFile, ExpatError, ParseError, LookupError, ValueError, OSError)
+_MOST_EMPTY_ROWS = 100  # Around a lone cell that still belongs to the table
 
 
 def read_sheet(path: Path, name: str | None) -> pd.DataFrame:
-    """The sheet of that name, or else the first visible one with a table. Its first row has the index 0."""
+    """The sheet of that name, or else the first visible one with a table.
+
+    Empty rows and columns are left out. The others keep their numbers, which count from 0.
+    """
     try:
+        outlines = ods_outlines(path) if path.suffix.lower() == ".ods" else {}
+        for sheet_name, outline in outlines.items():  # In this format, opening loads every sheet.
+            outline.refuse_if_vast(sheet_name, path)
         with CalamineWorkbook.from_path(path) as workbook:
-            sheet = _first_sheet(workbook, path) if name is None else _named_sheet(workbook, name)
-        rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-        if path.suffix.lower() == ".ods":
-            _warn_of_unread_merges(path)
+            sheet = _first_sheet(workbook, path) if name is None else _named_sheet(workbook, name, path)
+        grid = _grid(sheet)
     except InputError:
         raise
-    except (CalamineError, BadZipFile, ValueError, OSError) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path} is not a readable workbook. Save it again as .xlsx or .csv.") from error
-    _fill_merged_cells(rows, sheet)
-    return pd.DataFrame(rows, dtype="str")
+    _refuse_lone_cells(grid, sheet.name, path)
+    return _with_merged_cells(
+        grid, outlines[sheet.name].merged if outlines else sheet.merged_cell_ranges or []
+    )
+
+
+def _loaded(workbook: CalamineWorkbook, name: str, path: Path) -> CalamineSheet:
+    """An .xls sheet needs no outline, as its format ends at 65,536 rows of 256 cells."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        xlsx_outline(path, name).refuse_if_vast(name, path)
+    return workbook.get_sheet_by_name(name)
 
 
 def _worksheet_names(workbook: CalamineWorkbook, *, only_visible: bool) -> list[str]:
@@ -38,11 +55,11 @@ def _worksheet_names(workbook: CalamineWorkbook, *, only_visible: bool) -> list[
     return [sheet.name for sheet in sheets]
 
 
-def _named_sheet(workbook: CalamineWorkbook, wanted: str) -> CalamineSheet:
+def _named_sheet(workbook: CalamineWorkbook, wanted: str, path: Path) -> CalamineSheet:
     by_key = {name_key(name): name for name in _worksheet_names(workbook, only_visible=False)}
     if name_key(wanted) not in by_key:
         raise unknown_name("sheet", wanted, by_key.values())
-    return workbook.get_sheet_by_name(by_key[name_key(wanted)])
+    return _loaded(workbook, by_key[name_key(wanted)], path)
 
 
 def _first_sheet(workbook: CalamineWorkbook, path: Path) -> CalamineSheet:
@@ -50,11 +67,11 @@ def _first_sheet(workbook: CalamineWorkbook, path: Path) -> CalamineSheet:
     if not names:
         raise InputError(f"{path} has no visible sheet of cells. Name a hidden one with --sheet.")
     for name in names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = _loaded(workbook, name, path)
         if sheet.width > 1 and sheet.height > 1:
             break
     else:
-        sheet = workbook.get_sheet_by_name(names[0])
+        sheet = _loaded(workbook, names[0], path)
     if len(names) > 1:
         others = ", ".join(repr(name) for name in names if name != sheet.name)
         warnings.warn(
@@ -63,40 +80,39 @@ def _first_sheet(workbook: CalamineWorkbook, path: Path) -> CalamineSheet:
     return sheet
 
 
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, datetime.date):
-        return str(pd.Timestamp(cell))
-    if isinstance(cell, datetime.timedelta):
-        return str(pd.Timedelta(cell))
-    if not isinstance(cell, float):
-        return str(cell)
-    if cell.is_integer():
-        return str(int(cell))
-    if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell)):
-        return f"{cell}0"  # 5.125 could be taken for thousands, and 5.1250 cannot.
-    return str(cell)
+def _grid(sheet: CalamineSheet) -> pd.DataFrame:
+    top, left = sheet.start or (0, 0)
+    rows = {at: row for at, row in enumerate(sheet.to_python(), top) if row.count("") < len(row)}
+    columns = {}
+    for at, cells in enumerate(zip(*rows.values(), strict=True), left):
+        if cells.count("") < len(cells):
+            columns[at] = [cell_text(cell) for cell in cells]
+    # The first column is always there, as it alone may go without a header.
+    return pd.DataFrame({0: ""} | columns, index=list(rows), dtype="str")
 
 
-def _fill_merged_cells(rows: list[list[str]], sheet: CalamineSheet) -> None:
+def _refuse_lone_cells(grid: pd.DataFrame, sheet: str, path: Path) -> None:
+    """Far below the table, a slip of the hand would otherwise be a record."""
+    is_far = np.diff(grid.index, append=np.inf) > _MOST_EMPTY_ROWS  # From the next row
+    for row, cells in grid.iloc[1:][is_far[:-1] & is_far[1:]].iterrows():
+        filled = cells.index[cells.str.strip() != ""]
+        if len(filled) == 1:
+            raise stray_cell_error((row, filled[0]), sheet, path)
+
+
+def _with_merged_cells(grid: pd.DataFrame, merged: Iterable[tuple[Place, Place]]) -> pd.DataFrame:
     """A cell that is merged down its column counts for each of those rows.
 
-    One that is merged across stays in its first column, or a title would pass for the header.
+    One that is merged across stays in its first column, or a title would pass for the header. A row with
+    nothing of its own is only the lower half of a tall row, and is not in the grid.
     """
-    # A row with nothing of its own is only the lower half of a tall row, and no record.
-    is_record = [any(row) for row in rows]
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or []:
-        for row in range(top + 1, min(bottom + 1, len(rows))):
-            if is_record[row] and column < len(rows[row]):
-                rows[row][column] = rows[top][column]
-
-
-def _warn_of_unread_merges(path: Path) -> None:
-    """The reader does not report the merged cells of this format."""
-    with ZipFile(path) as archive:
-        has_merges = _ODS_MERGE.search(archive.read("content.xml"))
-    if has_merges:
-        warnings.warn(
-            f"{path} has cells that are merged down a column. In .ods they count only for their first row, "
-            "and the others are blank. Save the file as .xlsx, where they count for every row.",
-            stacklevel=1,
-        )
+    filled: dict[int, np.ndarray] = {}
+    for (top, column), (bottom, _) in merged:
+        if top in grid.index and column in grid:
+            if column not in filled:
+                filled[column] = grid[column].to_numpy(dtype=object, copy=True)
+            first, end = grid.index.searchsorted([top, bottom + 1])
+            filled[column][first:end] = filled[column][first]
+    for column, cells in filled.items():
+        grid[column] = pd.array(cells, dtype="str")
+    return grid

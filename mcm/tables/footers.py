@@ -11,9 +11,11 @@ import pandas as pd
 from mcm.tables.numbers import decimal_mark, looks_numeric, to_numbers, unit_of
 from mcm.tables.text import name_key, sample
 
-_MEAN_WORDS = r"average|avg|mean|mittelwert|durchschnitt"
-_SUMMARY_WORDS = rf"(grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt(summe)?|{_MEAN_WORDS}"
-_SUMMARY = re.compile(rf"\b({_SUMMARY_WORDS})\b|[合总總][计計]")
+MEAN_WORDS = r"average|avg|mean|mittelwert|durchschnitt"
+_SUM_WORDS = r"(?:grand |sub-?)?totals?|totale|totaal|sum|(?:zwischen|gesamt)?summe|gesamt(?:ergebnis)?"
+_SUMMARY_WORDS = f"{_SUM_WORDS}|{MEAN_WORDS}"
+SUMMARY_PATTERN = rf"\b(?:{_SUMMARY_WORDS})\b|[合总總小][计計]"
+_SUMMARY = re.compile(SUMMARY_PATTERN)
 _PLAIN_NOTE = re.compile(
     r"(?i)(sources?|notes?|quelle|stand) ?:|[*©†]|# |\W+$|\(?\d+ (rows?|records?)\b"
     r"|(report )?(generated|exported|printed|created|downloaded|updated) (on|by|at|from|\d)"
@@ -51,9 +53,16 @@ def summary_label(row: pd.Series, above: pd.DataFrame) -> str | None:
     return None
 
 
-def is_bare_label(label: str) -> bool:
-    """Whether it says Total or the like and nothing else, which few records do."""
-    return bool(re.fullmatch(rf"({_SUMMARY_WORDS})[ :\d]*", name_key(label)))
+def is_stale_total(row: pd.Series, above: pd.DataFrame, earlier_chunks: Chunks | None) -> bool:
+    """Whether it says Total and nothing else, as few records do, and has a number of a sum's size."""
+    label = summary_label(row, above)
+    if label is None or not re.fullmatch(rf"({_SUMMARY_WORDS})[ :\d]*", name_key(label)):
+        return False
+    numbers = _with_earlier_rows(_numbers_in(row, above), earlier_chunks)
+    return any(
+        abs(number.value) > max(abs(number.column.sum()) / 2, np.abs(number.column).max())
+        for number in numbers
+    )
 
 
 def is_total(row: pd.Series, above: pd.DataFrame, earlier_chunks: Chunks | None) -> bool:
@@ -67,7 +76,7 @@ def is_total(row: pd.Series, above: pd.DataFrame, earlier_chunks: Chunks | None)
     label = summary_label(row, above)
     if label is None:
         return _is_unmarked_total(row, above, earlier_chunks)
-    is_called_mean = re.search(rf"\b({_MEAN_WORDS})\b", name_key(label))
+    is_called_mean = re.search(rf"\b({MEAN_WORDS})\b", name_key(label))
     # The rows just above may be another summary, such as means above a total, or records with such names.
     is_named_so = above.tail(2).map(lambda cell: bool(_SUMMARY.search(name_key(cell)))).any(axis=1)
     for records in (above, above.drop(index=is_named_so.index[is_named_so])):
@@ -138,6 +147,11 @@ def _numbers_in(row: pd.Series, above: pd.DataFrame) -> Iterator[_Number]:
         column = numbers[:-1][~np.isnan(numbers[:-1])]
         if len(column) and not np.isnan(numbers[-1]):
             yield _Number(cell, str(name), decimal, unit, numbers[-1], column)
+
+
+def as_numbers(text: pd.Series) -> np.ndarray:
+    """A column's numbers as they are most likely meant, and NaN for its other cells."""
+    return to_numbers(text, _likely_decimal_mark(text), unit_of(sample(text))).to_numpy()
 
 
 def _likely_decimal_mark(text: pd.Series) -> str:

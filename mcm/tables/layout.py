@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 
 from mcm.errors import InputError
-from mcm.tables.footers import Chunks, is_bare_label, is_footnote, is_total, summary_label
+from mcm.tables.footers import Chunks, is_footnote, is_stale_total, is_total
 from mcm.tables.numbers import looks_numeric
-from mcm.tables.text import as_text, name_key, shortened
+from mcm.tables.options import WORKBOOK_SUFFIXES
+from mcm.tables.outlines import cell_name
+from mcm.tables.subtotals import refuse_subtotals
+from mcm.tables.text import as_text, name_key, row_start, shortened
 from mcm.tables.units import known_symbol
 
 _HEADER_SEARCH_ROWS = 50
@@ -42,11 +45,20 @@ def records(open_grid: OpenGrid, path: Path) -> Iterator[pd.DataFrame]:
     is_long = False
     for chunk in chunks:
         if len(chunk) > _MOST_FOOTER_ROWS:
+            refuse_subtotals(held, path)
             yield held
             held, is_long = chunk, True
         else:
             held = pd.concat([held, chunk])
-    yield _without_footer(held, earlier_chunks if is_long else None, path)
+    earlier = earlier_chunks if is_long else None
+    held = _without_footer(held, earlier, path)
+    refuse_subtotals(held, path)
+    if len(held) > 2 and is_stale_total(held.iloc[-1], held.iloc[:-1], earlier):
+        raise InputError(
+            f"The last row of {path}, {row_start(held.iloc[-1])!r}, looks like a total, but its numbers "
+            "are not the columns' sums. Delete it or, if it is a record, give it a fuller name."
+        )
+    yield held
 
 
 def _without_footer(table: pd.DataFrame, earlier_chunks: Chunks | None, path: Path) -> pd.DataFrame:
@@ -59,25 +71,14 @@ def _without_footer(table: pd.DataFrame, earlier_chunks: Chunks | None, path: Pa
         elif is_total(last, above, earlier_chunks):
             table = _without_row(table, -1, "is a total", path)
         else:
-            _warn_of_doubtful_total(last, above, path)
             break
     return table
 
 
-def _warn_of_doubtful_total(last: pd.Series, above: pd.DataFrame, path: Path) -> None:
-    """A last row named Total whose numbers do not add up may be a stale total, or the oil company."""
-    label = summary_label(last, above)
-    if label is not None and is_bare_label(label):
-        warnings.warn(
-            f"The last row of {path} is marked {label!r}, but its numbers are not the columns' sums or "
-            "means, so it is kept as a record. Delete that row if it is none.",
-            stacklevel=1,
-        )
-
-
 def _without_row(table: pd.DataFrame, position: int, reason: str, path: Path) -> pd.DataFrame:
-    start = shortened(", ".join(table.iloc[position].dropna().head(3)))
-    warnings.warn(f"Left out a row of {path} that {reason}: {start!r}.", stacklevel=1)
+    warnings.warn(
+        f"Left out a row of {path} that {reason}: {row_start(table.iloc[position])!r}.", stacklevel=1
+    )
     return table.drop(index=table.index[position])
 
 
@@ -120,14 +121,25 @@ def _below_header(grid: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.DataF
     for chunk in chain([first.iloc[at + 1 :]], chunks):
         stray = chunk[unnamed].stack().dropna()
         if len(stray):
-            raise InputError(
-                f"{path} has the cell {shortened(stray.iloc[0])!r} in a column without a header. "
-                "Name that column, quote cells that hold the separator, or give --sep or --skip-rows."
-            )
+            raise _unnamed_column_error(stray, path)
         named = chunk[header.index]
         if len(header) > 1:  # Files that were joined repeat their header.
             named = named[(named != header).any(axis=1)]
         yield named.set_axis(header.tolist(), axis=1)
+
+
+def _unnamed_column_error(cells: pd.Series, path: Path) -> InputError:
+    """`cells` are indexed by line and column."""
+    first = shortened(cells.iloc[0])
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return InputError(
+            f"Cell {cell_name(*cells.index[0])} of {path} holds {first!r} in a column without a header. "
+            "Delete it, name that column, or give --skip-rows if the header is lower down."
+        )
+    return InputError(
+        f"{path} has the cell {first!r} in a column without a header. "
+        "Name that column, quote cells that hold the separator, or give --sep or --skip-rows."
+    )
 
 
 def _without_blanks(chunk: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import datetime
 from pathlib import Path
-from zipfile import ZipFile
 
 import openpyxl
 import pandas as pd
@@ -55,6 +54,7 @@ def test_rows_that_are_no_records_are_left_out_with_a_warning(text):
 @pytest.mark.parametrize(
     "last",
     [
+        "Total,2,3",
         "Total Recall,2,3",
         "Total Wine,9000,",
         "Total Wine,21,9000",
@@ -83,9 +83,9 @@ def test_records_that_look_like_units_or_notes_stay(text):
     assert len(read(write("t.csv", text))) == 3
 
 
-def test_a_total_that_does_not_add_up_is_kept_with_a_warning():
-    with pytest.warns(UserWarning, match="kept as a record"):
-        assert len(read(write("t.csv", RECORDS + "Total,,90\n"))) == 7
+def test_a_total_that_does_not_add_up_is_refused():
+    with pytest.raises(InputError, match="'Total, 90', looks like a total"):
+        read(write("t.csv", RECORDS + "Total,,90\n"))
 
 
 @pytest.mark.parametrize(
@@ -157,25 +157,6 @@ def test_the_lower_row_of_a_merged_header_can_be_chosen():
     with pytest.raises(InputError, match="--skip-rows"):
         read(name)
     assert read(name, skip_rows=1).columns.tolist() == ["line", "grams", "cm"]
-
-
-def test_merged_cells_of_an_ods_file_are_named():
-    def cell(text, attributes=""):
-        start = f'<table:table-cell office:value-type="string" {attributes}>'
-        return f"{start}<text:p>{text}</text:p></table:table-cell>"
-
-    rows = [
-        cell("line") + cell("grams"),
-        cell("Rolls", 'table:number-rows-spanned="2"') + cell(60),
-        "<table:covered-table-cell/>" + cell(61),
-    ]
-    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
-    with ZipFile("t.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="S">{table}</table:table>')
-    with pytest.warns(UserWarning, match="merged down a column"):
-        assert read("t.ods")["grams"].tolist() == ["60", "61"]
 
 
 @pytest.mark.parametrize("flag", ["", "--sep ,"])

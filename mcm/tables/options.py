@@ -1,6 +1,6 @@
 """What a table file does not say itself: what the user says, and what earlier tables have shown."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from mcm.errors import InputError
@@ -68,4 +68,4 @@ class Notation:
     def from_json(cls, facts: dict[str, Any]) -> Self:
         numbers = {name: NumberStyle(**style) for name, style in facts.get("numbers", {}).items()}
         times = {name: TimeStyle(**style) for name, style in facts.get("times", {}).items()}
-        return cls(**facts | {"numbers": numbers, "times": times})
+        return replace(cls(**facts), numbers=numbers, times=times)

@@ -1,6 +1,7 @@
 """Finds subtotals among a table's records. They would count as the oddest rows, or stretch their columns."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,10 +40,9 @@ def refuse_subtotals(table: pd.DataFrame, path: Path) -> None:
     judged = table.iloc[: max(len(marks.is_marked) for marks in all_marks), is_numeric]
     numbers = np.column_stack([as_numbers(cells) for _, cells in judged.items()])
     for marks in all_marks:
-        n_rows, marked = len(marks.is_marked), np.flatnonzero(marks.is_marked)
-        starts, ends = np.append(0, marked[:-1] + 1), np.append(marked[1:], n_rows)
-        above = {at: numbers[start:at][::-1] for at, start in zip(marked, starts, strict=True)}
-        below = {at: numbers[at + 1 : end] for at, end in zip(marked, ends, strict=True)}
+        n_rows, marked = len(marks.is_marked), np.flatnonzero(marks.is_marked).tolist()
+        above = {at: numbers[earlier + 1 : at][::-1] for earlier, at in pairwise([-1, *marked])}
+        below = {at: numbers[at + 1 : later] for at, later in pairwise([*marked, n_rows])}
         for runs in (above, below):
             if (at := _first_subtotal(runs, numbers[:n_rows], marks)) is not None:
                 raise InputError(
@@ -59,7 +59,7 @@ def _matches(table: pd.DataFrame, pattern: str) -> np.ndarray:
 
 def _marks(table: pd.DataFrame, is_numeric: np.ndarray) -> Iterator[_Marks]:
     labels = table.iloc[:, [0, *np.flatnonzero(~is_numeric[1:]) + 1]]  # The first column may hold years.
-    is_named = _matches(labels, f"(?i){SUMMARY_PATTERN}").any(axis=1)
+    is_named = np.asarray(_matches(labels, f"(?i){SUMMARY_PATTERN}").any(axis=1))
     is_called_mean = is_named.copy()
     is_called_mean[is_named] = _matches(labels[is_named], rf"(?i)\b(?:{MEAN_WORDS})\b").any(axis=1)
     yield _Marks(_up_to_enough(is_named & ~is_called_mean), fewest_matches=1)

@@ -1,9 +1,10 @@
-"""Where a sheet's filled cells lie, found in its XML without holding them.
+"""Where a sheet's filled cells lie, found in its file without holding them.
 
 The reader of workbooks sets memory aside for the whole rectangle around those cells, so one in a far corner
 must be found first. Nor does it report the merged cells of .ods files. Rows and columns count from 0.
 """
 
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase, digits
@@ -18,6 +19,10 @@ Place = tuple[int, int]  # A row and a column
 # A sheet may span this many cells, and more if it fills enough of them.
 _MOST_SPANNED_CELLS = 4_000_000
 _LEAST_FILLED_SHARE = 0.01
+
+# The kinds of record in an .xls file
+_XLS_CELLS = (0x0006, 0x00BD, 0x00D6, 0x00FD, 0x0203, 0x0204, 0x0205, 0x027E)
+_XLS_SHEET_NAME, _XLS_PASSWORD = 0x0085, 0x002F
 
 
 def cell_name(row: int, column: int) -> str:
@@ -136,4 +141,27 @@ def ods_outlines(path: Path) -> dict[str, Outline]:
     parser.StartElementHandler = start
     with ZipFile(path) as archive, archive.open("content.xml") as part:
         parser.ParseFile(part)
+    return outlines
+
+
+def xls_outlines(path: Path) -> dict[str, Outline]:
+    """By sheet. The file's stream is a run of records, each with its kind and its size in front."""
+    import olefile  # Only this format needs it.
+
+    with olefile.OleFileIO(str(path)) as file:
+        stream = file.openstream("Workbook" if file.exists("Workbook") else "Book").read()
+    outlines: dict[str, Outline] = {}
+    by_start: dict[int, Outline] = {}
+    outline, at = Outline(), 0
+    while at + 4 <= len(stream):
+        outline = by_start.get(at, outline)
+        kind, size = struct.unpack_from("<HH", stream, at)
+        content, at = stream[at + 4 : at + 4 + size], at + 4 + size
+        if kind in _XLS_CELLS:
+            outline.add(*struct.unpack_from("<HH", content))
+        elif kind == _XLS_SHEET_NAME:
+            name = content[8:].decode("utf-16-le" if content[7] == 1 else "latin-1")
+            outlines[name] = by_start[int.from_bytes(content[:4], "little")] = Outline()
+        elif kind == _XLS_PASSWORD:
+            break
     return outlines

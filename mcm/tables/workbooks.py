@@ -1,5 +1,6 @@
 """Reads one sheet of a workbook as a grid of text."""
 
+import struct
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,10 +13,20 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from mcm.errors import InputError, unknown_name
-from mcm.tables.outlines import Place, ods_outlines, stray_cell_error, xlsx_outline
+from mcm.tables.outlines import Place, ods_outlines, stray_cell_error, xls_outlines, xlsx_outline
 from mcm.tables.text import cell_text, name_key
 
-_UNREADABLE = (CalamineError, BadZipFile, ExpatError, ParseError, LookupError, ValueError, OSError)
+_UNREADABLE = (
+    CalamineError,
+    BadZipFile,
+    ExpatError,
+    ParseError,
+    LookupError,
+    ValueError,
+    OSError,
+    struct.error,
+)
+_OUTLINES = {".ods": ods_outlines, ".xls": xls_outlines}  # Opening one of these loads all its sheets.
 _MOST_EMPTY_ROWS = 100  # Around a lone cell that still belongs to the table
 
 
@@ -24,9 +35,10 @@ def read_sheet(path: Path, name: str | None) -> pd.DataFrame:
 
     Empty rows and columns are left out. The others keep their numbers, which count from 0.
     """
+    suffix = path.suffix.lower()
     try:
-        outlines = ods_outlines(path) if path.suffix.lower() == ".ods" else {}
-        for sheet_name, outline in outlines.items():  # In this format, opening loads every sheet.
+        outlines = _OUTLINES[suffix](path) if suffix in _OUTLINES else {}
+        for sheet_name, outline in outlines.items():
             outline.refuse_if_vast(sheet_name, path)
         with CalamineWorkbook.from_path(path) as workbook:
             sheet = _first_sheet(workbook, path) if name is None else _named_sheet(workbook, name, path)
@@ -37,13 +49,12 @@ def read_sheet(path: Path, name: str | None) -> pd.DataFrame:
         raise InputError(f"{path} is not a readable workbook. Save it again as .xlsx or .csv.") from error
     _refuse_lone_cells(grid, sheet.name, path)
     return _with_merged_cells(
-        grid, outlines[sheet.name].merged if outlines else sheet.merged_cell_ranges or []
+        grid, outlines[sheet.name].merged if suffix == ".ods" else sheet.merged_cell_ranges or []
     )
 
 
 def _loaded(workbook: CalamineWorkbook, name: str, path: Path) -> CalamineSheet:
-    """An .xls sheet needs no outline, as its format ends at 65,536 rows of 256 cells."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() not in _OUTLINES:
         xlsx_outline(path, name).refuse_if_vast(name, path)
     return workbook.get_sheet_by_name(name)
 
@@ -81,10 +92,12 @@ def _first_sheet(workbook: CalamineWorkbook, path: Path) -> CalamineSheet:
 
 
 def _grid(sheet: CalamineSheet) -> pd.DataFrame:
-    top, left = sheet.start or (0, 0)
-    rows = {at: row for at, row in enumerate(sheet.to_python(), top) if row.count("") < len(row)}
+    if sheet.start is None:
+        return pd.DataFrame({0: []}, dtype="str")
+    # One by one, as most may be empty. They begin at the sheet's first row, but at its first filled column.
+    rows = {at: row for at, row in enumerate(sheet.iter_rows()) if row.count("") < len(row)}
     columns = {}
-    for at, cells in enumerate(zip(*rows.values(), strict=True), left):
+    for at, cells in enumerate(zip(*rows.values(), strict=True), sheet.start[1]):
         if cells.count("") < len(cells):
             columns[at] = [cell_text(cell) for cell in cells]
     # The first column is always there, as it alone may go without a header.

@@ -96,10 +96,13 @@ def read(cells, suffix, **options):
     return reading.read_table(Path(f"t.{suffix}"), TableOptions(**options))
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "xlsm", "ods"])
+FAR_CORNERS = {"Z1048576": (1_048_575, 25), "XFD1048576": (1_048_575, 16_383), "XFD1000": (999, 16_383)}
+
+
 @pytest.mark.parametrize(
-    ("place", "name"),
-    [((1_048_575, 25), "Z1048576"), ((1_048_575, 16_383), "XFD1048576"), ((999, 16_383), "XFD1000")],
+    ("suffix", "name", "place"),
+    [(suffix, *corner) for suffix in ("xlsx", "xlsm", "ods") for corner in FAR_CORNERS.items()]
+    + [("xls", "IV65536", (65_535, 255))],
 )
 def test_a_cell_in_a_far_corner_is_named_before_the_sheet_is_loaded(suffix, place, name, monkeypatch):
     monkeypatch.delattr(workbooks, "_grid")
@@ -120,6 +123,12 @@ def test_a_table_far_from_the_first_cell_is_read_with_its_rows_counted_from_the_
     moved = {(row + 60_000, column + 200): text for (row, column), text in TABLE.items()}
     preamble = {(59_990, 200): "made by", (59_990, 201): "us"}
     assert read(moved | preamble, suffix, skip_rows=59_991).equals(read(TABLE, suffix))
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
+def test_an_empty_sheet_has_no_rows(suffix):
+    with pytest.raises(InputError, match="has no rows"):
+        read({}, suffix)
 
 
 def test_a_cell_of_an_ods_file_that_is_merged_down_counts_for_each_of_its_rows():

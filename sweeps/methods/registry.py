@@ -17,6 +17,9 @@ from sweeps.methods.deep.dte import DteCategorical
 from sweeps.methods.deep.goad import Goad
 from sweeps.methods.deep.icl import Icl
 from sweeps.methods.deep.neutralad import NeutralAd
+from sweeps.methods.deep.tccm import Tccm
+from sweeps.methods.dte_np import DteNonParametric
+from sweeps.methods.gmm import MixtureEnsemble
 from sweeps.methods.knn_scaled import ScaledKnn
 from sweeps.methods.mcm.auto import AutoMaskedCellModelling
 from sweeps.methods.mcm.autoencoder import Autoencoder
@@ -28,12 +31,14 @@ _PUBLIC_CLASSES = {"mcm.MCM": "mcm", "mcm.AutoMCM": "mcm-auto"}
 
 @cache
 def built_in_methods() -> dict[str, Method]:
-    deep = [Dagmm(), Goad(), NeutralAd(), Icl(), DteCategorical(), Drl()]
+    deep = [Dagmm(), Goad(), NeutralAd(), Icl(), DteCategorical(), Drl(), Tccm()]
     methods = [
         MaskedCellModelling(),
         AutoMaskedCellModelling(),
         *classical_methods(),
         ScaledKnn(),
+        DteNonParametric(),
+        MixtureEnsemble(),
         *deep,
         Norm(),
         Autoencoder(),

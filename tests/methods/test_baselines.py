@@ -9,12 +9,12 @@ import pytest
 import torch
 from helpers import run_inline, train_inline, write
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_normal
+from scipy.stats import invgamma, multivariate_normal
 
-from sweeps.methods.deep import dagmm, drl, dte, goad, icl, neutralad
+from sweeps.methods.deep import dagmm, drl, dte, goad, icl, neutralad, tccm
 from sweeps.methods.registry import built_in_methods
 
-DEEP = ["dagmm", "goad", "neutralad", "icl", "dte-c", "drl"]
+DEEP = ["dagmm", "goad", "neutralad", "icl", "dte-c", "drl", "tccm"]
 
 
 @pytest.fixture(autouse=True)
@@ -109,6 +109,44 @@ def test_drl_loss_and_score():
     assert network.loss(rows, torch.arange(4), 0.1, 0.06).item() == pytest.approx(expected, rel=1e-5)
 
 
+@torch.no_grad()
+def test_tccm_score_and_loss():
+    field, rows = tccm.VelocityField(3), torch.randn(4, 3)
+
+    def miss(row, time):
+        angles = time * np.exp(-math.log(10_000) * np.arange(64) / 64)
+        inputs = torch.tensor(np.concatenate([row, np.sin(angles), np.cos(angles)]), dtype=torch.float32)
+        return field.layers(inputs).numpy() + row
+
+    np.testing.assert_allclose(field(rows), [np.linalg.norm(miss(row, 1)) for row in rows.numpy()], rtol=1e-5)
+    torch.manual_seed(1)
+    misses = [miss(row, time) for row, time in zip(rows.numpy(), torch.rand(4).tolist(), strict=True)]
+    torch.manual_seed(1)
+    assert field.loss(rows).item() == pytest.approx(np.mean(np.square(misses)), rel=1e-5)
+
+
+def test_dte_np_gives_the_variance_at_which_the_authors_posterior_peaks():
+    rows = np.random.default_rng(0).normal(size=(31, 8))
+    score = built_in_methods()["dte-np"].fit(rows[1:], {"n_neighbors": 5}, 0, "cpu").scorer(rows[:1])[0]
+    nearest = np.sort(np.square(rows[1:] - rows[0]).sum(axis=1))[:5].mean()
+    variances = np.linspace(0.01, 5, 5_000)
+    densities = invgamma(8 / 2 - 1, scale=nearest / 2).pdf(variances)
+    assert score == pytest.approx(variances[densities.argmax()], abs=1e-3)
+
+
+def test_gmm_is_a_gaussian_at_one_component_and_sees_the_gap_between_clusters_with_more():
+    generator = np.random.default_rng(0)
+    rows = generator.choice([-1, 1], size=(300, 1)) + 0.1 * generator.normal(size=(300, 2))
+    gap_and_centre = np.array([[0.0, 0.0], [1.0, 1.0]])
+    one, many = (
+        built_in_methods()["gmm"].fit(rows, {"max_components": most, "ridge": 0.01}, 0, "cpu")
+        for most in (1, 16)
+    )
+    gaussian = multivariate_normal(rows.mean(axis=0), np.cov(rows.T, bias=True) + 0.01 * np.eye(2))
+    np.testing.assert_allclose(one.scorer(gap_and_centre), -gaussian.logpdf(gap_and_centre))
+    assert many.scorer(gap_and_centre)[0] > many.scorer(rows).max()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("name", DEEP[1:])
@@ -137,7 +175,7 @@ def test_every_method_copes_with_one_feature_and_says_when_a_cap_bites():
     overrides = {"epochs": 3, "mcm-auto.budget": 0.005, "ocsvm.max_train_rows": 12, "dte-c.max_steps": 2}
     fits = run_inline(study, datasets="thin.csv", label="bad", set=overrides).set_index("method")
     assert fits["status"].to_dict() == dict.fromkeys(built_in_methods(), "ok") | {"icl": "skipped"}
-    assert set(fits["note"].dropna().index) == {"ocsvm", "dte-c"}
+    assert set(fits["note"].dropna().index) == {"ocsvm", "dte-c", "gmm"}
     table = Path("results/report/tables/all-auc-pr.md").read_text("utf-8")
     assert "ocsvm trained on at most 12 rows" in table
 

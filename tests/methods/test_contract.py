@@ -28,15 +28,17 @@ SHORT = {
     "icl": {"epochs": 30, "n_models": 1, "units": 32},
     "dte-c": {"epochs": 40, "lr": 1e-3},
     "drl": {"epochs": 20},
+    "tccm": {"epochs": 20},
     "deepsvdd": {"epochs": 5},
     "lunar": {"epochs": 20},
     "iforest": {"n_estimators": 20},
 }
-DRAW_NOTHING = {"lof", "ocsvm", "ecod", "knn", "knn-scaled", "norm", "mcm-auto"}
+DRAW_NOTHING = {"lof", "ocsvm", "ecod", "knn", "knn-scaled", "norm", "mcm-auto", "dte-np"}
 # Where the next option or half the value would rightly change nothing on this table
 OTHER_VALUES = {
     "batch_size": 16,
     "epochs": 1,
+    "max_components": 2,
     "max_train_rows": 50,
     "max_samples": 50,
     "max_steps": 1,

@@ -17,8 +17,10 @@ from mcm.errors import InputError
 from mcm.tables.dates import EPOCH
 from mcm.tables.options import TimeStyle
 from mcm.tables.zones import (
+    as_span,
     clock_times,
     doubtful_names,
+    has_zone_rules,
     offset_minutes,
     offset_name,
     utc_offsets,
@@ -31,19 +33,21 @@ _LEFT_OUT = ("Africa/Casablanca", "Africa/El_Aaiun")
 _JUDGED_TIMES = 200
 _ALL_SEASONS = pd.Timedelta(days=300)
 _YEAR = pd.Timedelta(days=365)
+_HORIZON = pd.Timestamp("2037", tz="UTC")  # Zones that agree today may have announced that they will part.
 
 
 def learn_style(times: pd.Series) -> TimeStyle | None:
     """Of a parsed column. None if it holds plain days, which are the same everywhere."""
-    clock, offsets = clock_times(times), utc_offsets(times)
+    clock = clock_times(times)
+    offsets = utc_offsets(times).where(has_zone_rules(clock))
     seen = sorted(offsets.dropna().unique().tolist())
     if not seen:
         has_time_of_day = (clock.dropna() != clock.dropna().dt.normalize()).any()
         return TimeStyle([], []) if has_time_of_day else None
     if seen == [0]:
         return TimeStyle(["UTC"], seen)
-    if times.dtype.kind == "M" and str(times.dt.tz) in _named_zones():
-        return TimeStyle([str(times.dt.tz)], seen)
+    if times.dtype.kind == "M" and isinstance(times.dt.tz, ZoneInfo) and times.dt.tz.key:
+        return TimeStyle([times.dt.tz.key], seen)
 
     by_instant = offsets.set_axis(_instants(clock, offsets)).dropna().sort_index()
     # Beside local times, UTC is mostly another way to write them. In London it is the local time.
@@ -66,12 +70,13 @@ def _zones_that_fit(offsets: pd.Series) -> list[str]:
     pairs = list(zip(judged.index.floor("s").to_pydatetime(), judged, strict=True))
     fitting = [zone for zone in _named_zones() if all(_offset(zone, at) == offset for at, offset in pairs)]
 
-    weeks = pd.date_range(last.floor("D") - _YEAR, last + 2 * _YEAR, freq="7D").to_pydatetime()
+    weeks = pd.date_range(last.floor("D") - _YEAR, max(last + _YEAR, _HORIZON), freq="7D").to_pydatetime()
     calendars = {zone: tuple(_offset(zone, week) for week in weeks) for zone in fitting}
     named = {calendar: zone for zone, calendar in calendars.items()}
-    ranked = [named[calendar] for calendar, _ in Counter(calendars.values()).most_common()]
-    # A few months at one offset leave open whether the clocks change. A change all but settles the zone.
-    return (ranked or fixed) if is_steady else ranked[:1]
+    counts = Counter(calendars.values())
+    # A few months at one offset leave open whether the clocks change. After a change, rare zones are dropped.
+    fewest = 0 if is_steady else max(counts.values(), default=0) / 4
+    return [named[calendar] for calendar, count in counts.most_common() if count > fewest] or fixed
 
 
 @cache
@@ -91,35 +96,43 @@ def _offset(zone: str, instant: datetime) -> float:
 
 
 def _instants(clock: pd.Series, offsets: pd.Series) -> pd.Series:
-    return (clock - pd.to_timedelta(offsets, "min")).dt.tz_localize("UTC")
+    return (clock - as_span(offsets)).where(offsets.notna()).dt.tz_localize("UTC")
 
 
 def in_home_zone(times: pd.Series, style: TimeStyle, name: str) -> pd.Series:
     """The parsed column `name`, on the clock of its training. A time without an offset is on it already."""
     if len(style.zones) == 1 and times.dtype.kind == "M" and str(times.dt.tz) == style.zones[0]:
         return times
-    clock, offsets = clock_times(times), utc_offsets(times)
+    clock = clock_times(times)
+    usual = clock.where(has_zone_rules(clock))
+    offsets = utc_offsets(times).where(usual.notna())
     if not style.zones:
         _refuse_foreign_offsets(times, offsets, style, name)
         return times
 
-    instants = _instants(clock, offsets)
-    possible = pd.DataFrame({zone: utc_offsets(instants.dt.tz_convert(zone)) for zone in style.zones})
-    is_foreign = offsets.notna() & ~possible.eq(offsets, axis=0).any(axis=1)
-    is_unclear = is_foreign & (possible.min(axis=1) != possible.max(axis=1))
+    possible = pd.DataFrame({zone: _offsets_in(zone, usual, offsets) for zone in style.zones})
+    likeliest = possible[style.zones[0]]
+    agreed = likeliest.where(possible.eq(likeliest, axis=0).all(axis=1))
+    home = offsets.where(possible.eq(offsets, axis=0).any(axis=1), agreed)
+    is_unclear = offsets.notna() & home.isna()
     if is_unclear.any():
         raise InputError(
-            f"Column {name!r} has {_first(times, is_unclear)}, but the training times, at "
-            f"{offset_name(max(style.offsets, key=abs))}, do not show whether their clocks have changed by "
-            "then. Give it in local time, or fit on times that span a year or have a named zone."
+            f"Column {name!r} has {_first(times, is_unclear)}, but the training times do not show whether "
+            f"their clocks have changed by then, as they fit both {' and '.join(style.zones[:2])}. Give it "
+            "in local time, or fit on times that span a year or have a named zone."
         )
-    home = offsets.mask(is_foreign, possible.iloc[:, 0])
-    moved = clock + pd.to_timedelta((home - offsets).fillna(0), "min")
+    moved = clock + as_span(home - offsets)
     # A time of day without a date stays without one when it is moved across midnight.
-    moved = moved.mask(clock.dt.normalize() == EPOCH, EPOCH + (moved - moved.dt.normalize()))
-    if len(style.zones) == 1:  # The time between two columns needs the offsets.
-        home = home.fillna(utc_offsets(clock.dt.tz_localize(style.zones[0], "NaT", "NaT")))
+    moved = moved.mask(usual.dt.normalize() == EPOCH, EPOCH + (moved - moved.dt.normalize()))
+    if (home == likeliest)[clock.notna()].all():  # Far faster than times that each have their own zone
+        return _instants(moved, home).dt.tz_convert(style.zones[0])
     return with_offsets(moved, home)
+
+
+def _offsets_in(zone: str, clock: pd.Series, written: pd.Series) -> pd.Series:
+    """That zone's offset at each instant or, for a time without an offset, when its clocks showed that."""
+    on_its_clock = clock.mask(written.notna()).dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    return utc_offsets(_instants(clock, written).dt.tz_convert(zone)).fillna(utc_offsets(on_its_clock))
 
 
 def _refuse_foreign_offsets(times: pd.Series, offsets: pd.Series, style: TimeStyle, name: str) -> None:

@@ -142,7 +142,7 @@ def _from_text(cells: pd.Series, decimal: str, unit: str | None) -> pd.Series:
 
 
 def _suffix_factor(suffix: str, unit: str | None) -> float:
-    if suffix in ("", "%"):
+    if suffix == "" or (suffix == "%" and unit is None):
         return 1.0
     return np.nan if unit is None else factor(suffix, unit)
 

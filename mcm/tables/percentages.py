@@ -52,8 +52,9 @@ def are_percentages(cells: pd.Series, numbers: pd.Series) -> bool:
 
 
 def typical_size(numbers: pd.Series) -> float:
+    """To two digits, so that a model which keeps it gives away no phone number."""
     sizes = np.abs(numbers.to_numpy())
-    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 0.0
+    return float(f"{np.median(sizes[sizes > 0]):.2g}") if (sizes > 0).any() else 0.0
 
 
 def refuse_other_scale(cells: pd.Series, numbers: pd.Series, trained: NumberStyle) -> None:

@@ -14,7 +14,7 @@ from mcm.tables.numbers import unit_counts
 from mcm.tables.options import Kind, Notation
 from mcm.tables.text import as_text, in_own_type, is_text
 from mcm.tables.units import factor
-from mcm.tables.zones import clock_times, utc_offsets
+from mcm.tables.zones import as_span, clock_times, utc_offsets
 
 
 def parse_as_formerly(cells: pd.Series, kind: Kind, notation: Notation) -> pd.Series:
@@ -45,7 +45,7 @@ def _dates(cells: pd.Series, notation: Notation) -> pd.Series:
     def without_offsets(date_format: str | None) -> pd.Series:
         times = parse_column(cells, "date", replace(notation, date_format=date_format))
         if notation.former_format == 1:
-            return clock_times(times) - pd.to_timedelta(utc_offsets(times).fillna(0), "min")
+            return clock_times(times) - as_span(utc_offsets(times))
         return clock_times(times)
 
     if notation.date_format is None:

@@ -62,7 +62,7 @@ def offset_minutes(zone: str) -> float | None:
 
 def with_offsets(clock: pd.Series, offsets: pd.Series) -> pd.Series:
     """A parsed column, from times on the clock and their offsets in minutes."""
-    offsets = offsets.where(clock.notna())
+    offsets = offsets.where(has_zone_rules(clock))
     in_use = offsets.dropna().unique()
     if len(in_use) == 0:
         return clock
@@ -73,6 +73,16 @@ def with_offsets(clock: pd.Series, offsets: pd.Series) -> pd.Series:
         has_it = (offsets == minutes).to_numpy()
         times[has_it] = clock[has_it].dt.tz_localize(_zone(minutes)).to_numpy(dtype=object)
     return pd.Series(times, clock.index, dtype=object)
+
+
+def has_zone_rules(clock: pd.Series) -> pd.Series:
+    """False for a blank, and for a stand-in such as 9999-12-31, which an offset may push off the calendar."""
+    return clock.dt.year.between(1700, 2200)
+
+
+def as_span(minutes: pd.Series) -> pd.Series:
+    """Zero for NaN. In seconds, as adding nanoseconds would fail for far dates."""
+    return pd.to_timedelta((60 * minutes.fillna(0)).round().astype("int64"), "s")
 
 
 def _zone(minutes: float) -> datetime.timezone:
@@ -90,7 +100,7 @@ def clock_times(times: pd.Series) -> pd.Series:
     """What the clock on the wall showed."""
     if times.dtype.kind == "M":
         return times.dt.tz_localize(None)
-    offsets = pd.to_timedelta(utc_offsets(times).fillna(0), "min")
+    offsets = as_span(utc_offsets(times))
     return (pd.to_datetime(times, utc=True).dt.tz_localize(None) + offsets).dt.as_unit("us")
 
 
@@ -107,7 +117,7 @@ def utc_offsets(times: pd.Series) -> pd.Series:
 
 def clock_change(times: pd.Series, earlier: pd.Series) -> pd.Series:
     """How far the clock was put forward between two times of each row. Zero if either has no offset."""
-    return pd.to_timedelta((utc_offsets(times) - utc_offsets(earlier)).fillna(0), "min")
+    return as_span(utc_offsets(times) - utc_offsets(earlier))
 
 
 def time_between(times: pd.Series, earlier: pd.Series) -> pd.Series:

@@ -93,6 +93,22 @@ def test_utc_is_refused_where_training_had_times_of_day_and_no_zone():
     assert clocks(encoder_of(times.dt.normalize()), ["2024-01-25 00:00Z"]) == [pd.Timestamp("2024-01-25")]
 
 
+def test_a_named_zone_needs_no_year_of_training():
+    encoder = encoder_of(office_hours("US/Mountain", days=50))
+    assert clocks(encoder, ["2024-07-25 15:00Z"]) == [pd.Timestamp("2024-07-25 09:00")]
+
+
+@pytest.mark.parametrize(
+    "far", ["9999-12-31 23:59:59-07:00", "0001-01-01 00:00:00+01:00", "1500-01-01 10:00"]
+)
+def test_a_far_date_stays_as_it_is(far):
+    encoder = encoder_of([*office_hours("America/Denver").astype("str"), far])
+    assert clocks(encoder, [far, "2024-07-25 15:00Z"]) == [
+        pd.Timestamp(far[:19]),
+        pd.Timestamp("2024-07-25 09:00"),
+    ]
+
+
 def test_a_time_of_day_is_converted_across_midnight():
     encoder = encoder_of(["09:00+09:00", "10:00+09:00"])
     assert clocks(encoder, ["23:00Z"]) == [pd.Timestamp("1970-01-01 08:00")]

@@ -36,6 +36,14 @@ def free_bytes(device: str) -> int:
     return max(0, min(rooms))
 
 
+def keep_freed_memory() -> None:
+    """Keep a step's temporaries from going back to the system, which makes the next step fault them in anew.
+
+    glibc keeps twice as much as the largest block, of up to 32 MiB, that it has had to free (mallopt(3)).
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")  # It is never touched, so it costs nothing.
+
+
 def _cgroup_rooms() -> Iterator[int]:
     """What is left under the limit of this process's control group, and of each group around that one."""
     if not _OWN_CGROUPS.exists():

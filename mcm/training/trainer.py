@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mcm.hardware import denormals_flushed
+from mcm.hardware import denormals_flushed, keep_freed_memory
 from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
@@ -53,6 +53,7 @@ class Trainer:
         device: str = "cpu",
         network: Network | None = None,
     ) -> None:
+        keep_freed_memory()
         used = sorted({member.table for member in members})
         stacked = torch.from_numpy(np.stack([tables[index] for index in used], dtype=np.float32))
         positions = [used.index(member.table) for member in members]

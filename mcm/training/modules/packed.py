@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mcm.hardware import denormals_flushed
+from mcm.hardware import denormals_flushed, keep_freed_memory
 from mcm.model.packing.obstacles import CannotPack, errors_as_obstacles
 from mcm.model.packing.pack import Scene
 from mcm.model.packing.rehearsal import Rehearsal
@@ -49,6 +49,7 @@ class ModuleTrainer:
         def on_device(arrays: Sequence[np.ndarray]) -> Tensor:
             return torch.from_numpy(np.stack(arrays, dtype=np.float32)).to(device)
 
+        keep_freed_memory()
         self.epochs_done = 0
         self.progress = [Progress() for _ in members]
         self._template = Template(build, mean_loss)

@@ -33,12 +33,12 @@ def test_a_sound_machine_passes(mcm, device, step):
 
 @pytest.mark.parametrize(
     ("module", "name", "fault"),
-    [(autoencoder, "SLOPE", 0.3), (diversity, "_authors_factor", lambda n_masks: 1e-3)],
+    [(autoencoder, "SLOPE", 0.3), (diversity, "_authors_factor", lambda n_masks: 0.0)],
     ids=["backward pass", "diversity loss"],
 )
 def test_wrong_arithmetic_does_not_agree(monkeypatch, module, name, fault):
     monkeypatch.setattr(module, name, fault)
-    assert not checks.agreement("cpu", "fp32", 5).holds
+    assert not checks.agreement("cpu", "fp32", checks.NARROW_FEATURES).holds
 
 
 def test_every_problem_is_listed_and_the_status_is_1(mcm, monkeypatch):

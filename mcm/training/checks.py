@@ -1,7 +1,7 @@
 """Holds the trainer against the plain loop on this machine: for its numbers, and for its speed."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from statistics import median
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from mcm.model.config import Member, Recipe
+from mcm.hardware import resolve_precision
+from mcm.model.config import WIDE_FEATURES, Member, Recipe
 from mcm.model.network import mask_arithmetic
 from mcm.training.graphs import WARM_UP_STEPS
 from mcm.training.plain import PlainMCM, train_plain
@@ -18,16 +19,20 @@ from mcm.training.trainer import Trainer
 NARROW_FEATURES = 21  # Cardio's
 GPU_MEMBERS = 30
 GPU_STEPS_PER_ROUND = 20
+TIMED_ROWS = 512
 _ROUNDS = 5
 
 
 class Agreement(NamedTuple):
-    error: float  # From the plain loop's scores or masks, as a share of how far training moved those
+    error: float  # As a share
     allowed: float
 
     @property
     def holds(self) -> bool:
         return self.error <= self.allowed
+
+    def __str__(self) -> str:
+        return f"{self.error:.3%} off ({'within' if self.holds else 'BEYOND'} the {self.allowed:.1%} allowed)"
 
 
 class Speed(NamedTuple):
@@ -38,17 +43,20 @@ class Speed(NamedTuple):
     ratio: float  # The median over rounds
 
 
-def _table(n_rows: int, n_features: int) -> np.ndarray:
+def example_table(n_rows: int, n_features: int) -> np.ndarray:
     """Columns that depend on each other, so that a few steps learn something."""
     generator = np.random.default_rng(0)
     return (generator.normal(size=(n_rows, 3)) @ generator.normal(size=(3, n_features))).astype(np.float32)
 
 
 def agreement(device: str, precision: str, n_features: int) -> Agreement:
-    """Train the paper's model both ways from one seed, for long enough that a GPU replays its graphs."""
+    """Train the paper's model both ways from one seed, for long enough that a GPU replays its graphs.
+
+    The error is that of the scores or the masks, as a share of how far training moved them.
+    """
     recipe = Recipe(precision=precision, epochs=WARM_UP_STEPS + 2, batch_size=144)
     member = Member(lr=3e-4)
-    table = _table(163, n_features)
+    table = example_table(163, n_features)
     members = [replace(member, seed=0), member] if device == "cuda" else [member]
     network = Trainer(recipe, members, [table], device).train_to(recipe.epochs)
     ours = network.score(table)[-1], network.reconstruct(table).masks[-1].cpu().numpy()
@@ -60,6 +68,13 @@ def agreement(device: str, precision: str, n_features: int) -> Agreement:
     ]
     exact = precision == mask_arithmetic(precision, n_features, on_gpu=device == "cuda") == "fp32"
     return Agreement(float(np.max(errors)), 0.005 if exact else 0.05)
+
+
+def agreements(device: str) -> Iterator[tuple[str, Agreement]]:
+    """By case: each precision that the device would use, on a narrow and a wide table."""
+    for precision in dict.fromkeys(["fp32", resolve_precision("auto", device)]):
+        for n_features in (NARROW_FEATURES, WIDE_FEATURES + 1):
+            yield f"{precision}, {n_features} features", agreement(device, precision, n_features)
 
 
 @torch.no_grad()
@@ -87,13 +102,16 @@ def in_turns(works: Mapping[str, Callable[[], object]], device: str, rounds: int
     return dict(zip(works, times.T, strict=True))
 
 
-def speed(device: str, precision: str) -> Speed:
-    """Of the paper's model on full batches of a narrow table, once warm."""
-    n_members, n_steps = (GPU_MEMBERS, GPU_STEPS_PER_ROUND) if device == "cuda" else (1, 2)
-    recipe = Recipe(precision=precision, epochs=1 + _ROUNDS)
-    table = _table(n_steps * recipe.batch_size, NARROW_FEATURES)
+def speed(
+    device: str, precision: str, n_members: int | None = None, n_features: int = NARROW_FEATURES
+) -> Speed:
+    """Of the paper's model on full batches, once warm."""
+    n_members = n_members or (GPU_MEMBERS if device == "cuda" else 1)
+    n_steps = GPU_STEPS_PER_ROUND if device == "cuda" else 2
+    recipe = Recipe(precision=precision, epochs=1 + _ROUNDS, batch_size=TIMED_ROWS)
+    table = example_table(n_steps * recipe.batch_size, n_features)
     trainer = Trainer(recipe, [Member(seed) for seed in range(n_members)], [table], device)
-    plain = PlainMCM(recipe, Member(), NARROW_FEATURES).epochs(table, device)
+    plain = PlainMCM(recipe, Member(), n_features).epochs(table, device)
     works = {"ours": lambda: trainer.train_to(trainer.epochs_done + 1), "plain": lambda: next(plain)}
     times = in_turns(works, device, recipe.epochs)
     ours = times["ours"][1:] / n_steps / n_members  # The first round warms up.

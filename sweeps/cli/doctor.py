@@ -81,23 +81,15 @@ def _describe_machine() -> None:
 def _check_training(device: str) -> list[str]:
     """Returns the problems that it finds."""
     from mcm.hardware import resolve_precision
-    from mcm.model.config import WIDE_FEATURES
     from mcm.training import checks
 
     chosen = resolve_precision("auto", device)
     _say("Chosen", f"device {device}, precision {chosen}")
     problems = []
-    for precision in dict.fromkeys(["fp32", chosen]):
-        for n_features in (checks.NARROW_FEATURES, WIDE_FEATURES + 1):
-            found = checks.agreement(device, precision, n_features)
-            case = f"{precision}, {n_features} features"
-            _say(
-                "Agreement",
-                f"{case}: {found.error:.3%} from the plain formulas "
-                f"({'within' if found.holds else 'BEYOND'} the {found.allowed:.1%} allowed)",
-            )
-            if not found.holds:
-                problems.append(f"Training on {device} gives wrong numbers ({case}). Please report this.")
+    for case, found in checks.agreements(device):
+        _say("Agreement", f"{case}: {found}")
+        if not found.holds:
+            problems.append(f"Training on {device} gives wrong numbers ({case}). Please report this.")
     speed = checks.speed(device, chosen)
     how = f"a pack of {speed.members}" if device == "cuda" else "one core"
     _say("Speed", f"{1e6 * speed.seconds:,.0f} µs per member-step ({chosen}, {how}, {speed.step_kind} step)")

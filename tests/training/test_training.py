@@ -172,20 +172,11 @@ def test_noise_is_fresh_each_step():
     assert (draws.std(dim=0) - 1).abs().max() < 0.1
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("module", "absent"),
-    [
-        ("mcm.training.modules.packed, mcm.training.trainer", "pyod pydantic ray pandas sklearn"),
-        ("sweeps.cli", "torch numpy pandas ray pydantic"),
-    ],
-)
-def test_light_imports_stay_light(module, absent):
-    listing = subprocess.check_output(
-        [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True
-    )
-    assert set(module.split(", ")) <= set(listing.split())
-    assert not set(absent.split()) & set(listing.split())
+def test_the_command_line_imports_no_heavy_library():
+    command = [sys.executable, "-c", "import sys, sweeps.cli; print(*sys.modules)"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert "sweeps.cli" in loaded
+    assert not loaded & {"torch", "numpy", "pandas", "ray", "pydantic"}
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -9,45 +9,64 @@ from sweeps.fits import Fit
 from sweeps.planning.estimates import UNKNOWN_SECONDS, TimeModel
 from sweeps.planning.plan import Plan
 from sweeps.store.heartbeat import Activity, Training
+from sweeps.store.schema import Result
+
+# The estimates count for as much as this long a stretch of the run, whose first seconds go to starting up.
+_TRUST_SECONDS = 60
+
+
+class _Work:
+    """Fits, in seconds on one worker. Those of a method without a price are only counted."""
+
+    def __init__(self) -> None:
+        self.priced_seconds = 0.0
+        self.n_unpriced: Counter[str] = Counter()  # By method
+
+    def add(self, fit: Fit, seconds: float | None) -> None:
+        if seconds is None:
+            self.n_unpriced[fit.setting.method] += 1
+        else:
+            self.priced_seconds += seconds
+
+    def seconds(self, per_fit: dict[str, float]) -> float:
+        unpriced = (n * per_fit.get(method, UNKNOWN_SECONDS) for method, n in self.n_unpriced.items())
+        return self.priced_seconds + sum(unpriced)
 
 
 class Progress:
     """The driver's thread counts. Other threads may read `share_done` and call `activity`."""
 
     def __init__(self, plan: Plan, model: TimeModel, stored: Container[str], dispatcher: Dispatcher) -> None:
+        self.share_done = 0.0
         self._plan = plan
         self._model = model
         self._stored = stored
         self._dispatcher = dispatcher
-        self._weights: dict[str, float] = {}
-        self._done: set[str] = set()
-        self._done_weight = 0.0
-        self._total_weight = 0.0
+        self._prices: dict[str, float | None] = {}  # By key
+        self._done_keys: set[str] = set()
+        self._all, self._done = _Work(), _Work()
+        self._spent: dict[str, float] = {}  # By method: seconds, on its fits without a price
         self._n_planned = 0
         self._n_fits = 0
+        self._most_workers = 1
         self._expected_end: float | None = None
-        self.count([])
+        self._see_plan()
 
     @property
     def n_done(self) -> int:
-        return len(self._done)
+        return len(self._done_keys)
 
-    @property
-    def share_done(self) -> float:
-        return self._done_weight / self._total_weight if self._total_weight else 0.0
-
-    def count(self, finished: list[str]) -> None:
-        if len(self._plan.fits) != self._n_planned:
-            self._n_planned = len(self._plan.fits)
-            known = [*self._plan.fits.values(), *self._plan.waiting()]
-            fits = [fit for fit in known if fit.key not in self._stored]
-            self._n_fits = len(fits)
-            self._total_weight = sum(map(self._weight, fits))
-        self._done.update(finished)
-        self._done_weight += sum(self._weight(self._plan.fits[key]) for key in finished)
-        began_at = self._dispatcher.began_at
-        if finished and began_at is not None and self.share_done:
-            self._expected_end = began_at + (time.monotonic() - began_at) / self.share_done
+    def count(self, finished: list[Result]) -> None:
+        self._see_plan()
+        for result in finished:
+            fit = self._plan.fits[result.key]
+            self._done_keys.add(fit.key)
+            self._done.add(fit, self._price(fit))
+            if self._price(fit) is None:
+                seconds = (result.fit_seconds or 0) + (result.score_seconds or 0)
+                self._spent[result.method] = self._spent.get(result.method, 0) + seconds
+        if finished:
+            self._estimate()
 
     def activity(self) -> Activity:
         now = time.monotonic()
@@ -55,7 +74,7 @@ class Progress:
         seconds: dict[tuple[str, str], float] = {}
         for pack, began_at in self._dispatcher.training.copy().items():  # The oldest first
             for fit in pack.fits:
-                if fit.key not in self._done:
+                if fit.key not in self._done_keys:
                     group = self._plan.entries[fit.key], pack.dataset
                     n_fits[group] += 1
                     seconds.setdefault(group, now - began_at)
@@ -64,8 +83,31 @@ class Progress:
         seconds_left = end - now if end is not None and end > now else None
         return Activity(self.n_done, self._n_fits, seconds_left, training)
 
-    def _weight(self, fit: Fit) -> float:
-        if fit.key not in self._weights:
+    def _see_plan(self) -> None:
+        if len(self._plan.fits) == self._n_planned:
+            return
+        self._n_planned = len(self._plan.fits)
+        known = [*self._plan.fits.values(), *self._plan.waiting()]
+        fits = [fit for fit in known if fit.key not in self._stored]
+        self._n_fits = len(fits)
+        self._all = _Work()
+        for fit in fits:
+            self._all.add(fit, self._price(fit))
+
+    def _estimate(self) -> None:
+        per_fit = {method: spent / self._done.n_unpriced[method] for method, spent in self._spent.items()}
+        total, done = self._all.seconds(per_fit), self._done.seconds(per_fit)
+        self.share_done = done / total if total else 0.0
+        if self._all.n_unpriced.keys() - per_fit.keys():  # A method that has never been timed
+            return
+        now = time.monotonic()
+        elapsed = now - (self._dispatcher.began_at or now)
+        self._most_workers = max(self._most_workers, len(self._dispatcher.training))
+        speed = (done + _TRUST_SECONDS * self._most_workers) / (elapsed + _TRUST_SECONDS)
+        self._expected_end = now + (total - done) / speed
+
+    def _price(self, fit: Fit) -> float | None:
+        if fit.key not in self._prices:
             price = self._model.price(fit)
-            self._weights[fit.key] = price.own if price else UNKNOWN_SECONDS
-        return self._weights[fit.key]
+            self._prices[fit.key] = price.own if price else None
+        return self._prices[fit.key]

@@ -159,7 +159,7 @@ def _train(run: _Run, planner: Planner, device: str) -> int:
             ready.own_values.add_to(delivery)
         finally:  # A fault in a user's metric must cost no fit.
             writer.add(delivery)
-        progress.count([result.key for result in delivery.results])
+        progress.count(delivery.results)
 
     def track(delivery: Delivery) -> None:
         for feed in run.feeds:

@@ -48,9 +48,7 @@ def held_run(monkeypatch):
                 may_go_on.wait(120)
 
     monkeypatch.setattr(inline, "run_pack", held)
-    monkeypatch.setattr(
-        "sweeps.execution.progress.Progress._weight", lambda progress, fit: fit.params["n_neighbors"]
-    )
+    monkeypatch.setattr("sweeps.execution.progress.Progress._price", lambda progress, fit: 600)
     thread = threading.Thread(target=train_inline, args=[write("s.yaml", STUDY)], kwargs={"name": "[b]first"})
     thread.start()
     location = Store("results").location
@@ -66,7 +64,7 @@ def test_a_live_run_shows_what_trains_and_its_best_so_far_and_is_watched_to_its_
     status, said, _ = mcm("status results")
     assert status == 1
     assert re.search(r"\[b\]first +running on", said)
-    assert re.search(r"1/3 fits, .*left.* Training near on wine \(2 fits", said)
+    assert re.search(r"1/3 fits, about [\d.]+ (s|min) left. Training near on wine \(2 fits", said)
     assert "again" not in said
     assert re.search(rf"near +1/3 +{sweeps.load('results')['auc_pr'].item():.4f}", said)
 

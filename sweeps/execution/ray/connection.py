@@ -20,11 +20,10 @@ from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from sweeps.execution.cluster import Cluster
 from sweeps.execution.process_settings import replaced, variables
-from sweeps.ray_job import job_environment
+from sweeps.ray_job import is_job, job_environment
 
 _QUIET = {
     "RAY_TRAIN_ENABLE_V2_MIGRATION_WARNINGS": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -59,6 +58,10 @@ def ray_connection(address: str | None, most_cores: int | None) -> Iterator[None
         import ray  # Only now: it reads some of those variables on import.
 
         import_module("ray.tune")
+        if not (address and is_job()):
+            # Under `uv run`, Ray would upload the current folder and install it anew for each worker.
+            constants = import_module("ray._private.ray_constants")
+            stack.enter_context(replaced(constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         for name in ("ray", "ray.tune", "ray.train"):
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)

@@ -74,7 +74,8 @@ class Deadline:
         slots = [slot for slot in self._slots.by_trial.values() if slot.pack]
         kinds = sorted({"GPU" if slot.device == "cuda" else "CPU" for slot in slots})
         wanted = f" A pack waits for {in_words(slots[0].request)} on one machine." if slots else ""
+        other_device = "cpu" if "GPU" in kinds else "cuda"
         return (
             f"Ray supplied no {' or '.join(kinds) or 'worker'} in {seconds:.0f} s.{wanted} Finished fits are "
-            "stored. Add workers, check the cloud quota, raise --wait, or use --device cpu."
+            f"stored. Add workers, check the cloud quota, raise --wait, or use --device {other_device}."
         )

@@ -160,12 +160,17 @@ def carry_out(request: Request, *, dry_run: bool) -> tuple[pd.DataFrame, bool]:
         for table in describe_plan(ready):
             print_table(table, console)
         return ready.contents.fits.iloc[:0], True
-    summary, store = run_request(ready, errors), ready.store
-    contents = store.read() if summary.changed else ready.contents
-    # The report comes first, so that a closed pipe cannot prevent it.
-    if not request.no_report and (summary.changed or not has_report(store, contents)):
-        for warning in write_report(store, contents):
-            say(warning)
+    store = ready.store
+    try:
+        summary = run_request(ready, errors)
+        contents = store.read() if summary.changed else ready.contents
+        # The report comes first, so that a closed pipe cannot prevent it.
+        if not request.no_report and (summary.changed or not has_report(store, contents)):
+            for warning in write_report(store, contents):
+                say(warning)
+    except BaseException:
+        store.location.patience.end()  # Or threads that wait out an outage would keep the process alive.
+        raise
     counts, complete = counts_table(summary.run.studies, contents.fits)
     for table in (*headline_tables(store, contents, summary.run), counts):
         print_table(table, console)

@@ -24,6 +24,13 @@ def watch(store: Store, console: Console) -> Status:
     """Returns the last status, in which no run is going."""
     status = _first_status(store, console)
     store.location.ride_out_outages(lambda line: console.print(line, markup=False, soft_wrap=True))
+    try:
+        return _follow(status, store, console)
+    finally:
+        store.location.patience.end()  # Or after Ctrl-C, threads that read would wait an outage out.
+
+
+def _follow(status: Status, store: Store, console: Console) -> Status:
     shown, shown_at = None, 0.0
     pause = _LOOK_SECONDS
     while True:

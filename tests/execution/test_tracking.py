@@ -1,6 +1,7 @@
 """--track, read back as the trackers' own programs read it."""
 
 import json
+import signal
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,12 @@ seeds: 0
 methods:
   mcm: {search: {lr: [0.001, 0.01]}}
   ../near: {method: knn}
+"""
+NEEDS_A_KEY = """
+class D:
+    def __init__(self, api_key=""): pass
+    def fit(self, X): pass
+    def decision_function(self, X): return X[:, 0]
 """
 LOGGED = {"val/loss (%)": {"steps": [0, 5], "values": [0.5, 0.25]}}
 
@@ -126,6 +133,20 @@ def test_a_tracker_that_fails_costs_no_fit_and_gets_them_at_the_end(monkeypatch,
     )
     assert "--track tensorboard has failed (RuntimeError: down)" in capsys.readouterr().err
     assert len(tensorboard_runs()) == len(fits) == 2
+
+
+def test_no_file_of_a_tracker_and_no_line_of_an_interrupted_run_holds_a_secret(mcm, monkeypatch):
+    write("d.py", NEEDS_A_KEY)
+    line = "run quickstart -d wine --seeds 0 -m d.py:D --set D.api_key=hunter2x --executor inline --no-report"
+    assert mcm(f"{line} --track tensorboard").status == 0
+    ((params, _),) = tensorboard_runs()
+    assert params["api_key"].startswith("<hidden")
+    for path in Path("results").rglob("*"):
+        assert b"hunter2x" not in bytes(path) + (path.read_bytes() if path.is_file() else b"")
+
+    monkeypatch.setattr(inline, "run_inline", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    status, _, said = mcm(f"{line} --out other")
+    assert (status, "D.api_key=<hidden" in said, "hunter2x" in said) == (130, True, False)
 
 
 def test_an_unknown_tracker_is_refused(refused):

@@ -1,4 +1,4 @@
-"""AutoMCM against its rivals on clean rows, on dirty rows and on whole tables, and its scoring speed.
+"""AutoMCM against its rivals on clean rows, on dirty rows and on whole tables, and its speed.
 
 python benchmarks/automcm.py ODDBENCH_FOLDER [--only clean dirty whole speed] [--part development]
 
@@ -14,7 +14,6 @@ from pathlib import Path
 import automcm_trials as trials
 import numpy as np
 import pandas as pd
-import torch
 from common import random_table
 from scipy.stats import bootstrap, wilcoxon
 
@@ -28,8 +27,8 @@ from sweeps.methods.mcm.development import DEVELOPED_ON
 
 TITLES = {
     "clean": "Clean training rows",
-    "dirty": "Up to 5% anomalies among the training rows; AutoMCM has clean=False",
-    "whole": "`mcm check` on a whole table with up to 5% anomalies",
+    "dirty": "Anomalies among the training rows",
+    "whole": "`mcm check` on a whole table, with clean=False",
 }
 
 
@@ -54,7 +53,8 @@ def measure(comparison: str, arguments: argparse.Namespace) -> pd.DataFrame:
                 rows[suite, name] = pd.Series(trials.clean(split, arguments.networks))
             else:
                 trial = trials.dirty if comparison == "dirty" else trials.whole
-                rows[suite, name] = pd.DataFrame(trial(split, seed) for seed in range(arguments.seeds)).mean()
+                draws = [trial(split, arguments.dirt, seed) for seed in range(arguments.seeds)]
+                rows[suite, name] = pd.DataFrame(draws).mean()
     return pd.DataFrame(rows).T.rename_axis(["suite", "dataset"])
 
 
@@ -72,29 +72,27 @@ def summary(precisions: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def report(title: str, figures: pd.DataFrame) -> None:
-    others = figures.filter(regex="seconds|warned")
-    precisions = figures.drop(columns=others.columns)
+def report(title: str, precisions: pd.DataFrame) -> None:
     groups = dict(list(precisions.groupby("suite")))
     if len(groups) > 1:
         groups["both suites"] = precisions
     for suite, group in groups.items():
         print(f"\n{title}: {suite}, {len(group)} datasets")
         print(summary(group).to_string(float_format="{:.3g}".format, na_rep=""), flush=True)
-    if not others.empty:
-        print(others.agg(["mean", "median", "max"]).round(2))
 
 
-def scoring_speed() -> None:
-    rows = random_table(1_020_000, 30)
-    model = AutoMCM(calibration="training").fit(rows[:20_000], max_scored=100)
-    started, started_on_clock = time.process_time(), time.perf_counter()
-    model.decision_function(rows[20_000:])
-    print(
-        f"\nScoring 1,000,000 × 30 against {len(model.ensemble_.neighbours.rows):,} kept rows: "
-        f"{time.process_time() - started:.1f} CPU seconds, "
-        f"{time.perf_counter() - started_on_clock:.1f} s on {torch.get_num_threads()} threads"
-    )
+def speed() -> None:
+    rows = random_table(120_000, 30)
+    AutoMCM().fit(rows[:50])  # Compiles the inner loops
+    for clean in ("auto", True):
+        started = time.process_time()
+        model = AutoMCM(clean=clean).fit(rows[:20_000], max_scored=100)
+        fitted = time.process_time()
+        model.decision_function(rows[20_000:])
+        print(
+            f"clean={clean}, 30 features: {fitted - started:.1f} CPU seconds to fit 20,000 rows, "
+            f"{time.process_time() - fitted:.1f} to score 100,000"
+        )
 
 
 def main() -> None:
@@ -103,6 +101,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*TITLES, "speed"], default=[*TITLES, "speed"])
     parser.add_argument("--part", choices=["set-aside", "development", "all"], default="set-aside")
     parser.add_argument("--seeds", type=int, default=3, help="draws of the dirty rows and the whole tables")
+    parser.add_argument("--dirt", type=float, default=0.05, help="the largest share of anomalies")
     parser.add_argument("--networks", action="store_true", help="also train the networks, which is slow")
     parser.add_argument("--csv", type=Path, help="where to write each dataset's figures")
     arguments = parser.parse_args()
@@ -114,7 +113,7 @@ def main() -> None:
             if arguments.csv:
                 pd.concat(results, names=["comparison"]).to_csv(arguments.csv)
     if "speed" in arguments.only:
-        scoring_speed()
+        speed()
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def check_time() -> None:
         path = Path(folder, "table.csv")
         pd.DataFrame(random_table(10_000, 20).round(4)).add_prefix("c").to_csv(path, index=False)
         started = time.process_time()
-        check_file(AutoMCM(), path, TableOptions(), id_column=None, label=None, explain=3)
+        check_file(AutoMCM(clean=False), path, TableOptions(), id_column=None, label=None, explain=3)
     print(f"check on 10,000 × 20: {time.process_time() - started:.1f} CPU seconds")
 
 

@@ -1,7 +1,6 @@
-"""The three comparisons of automcm.py on one dataset. Each returns figures by name, mostly AUC-PR."""
+"""The three comparisons of automcm.py on one dataset. Each returns AUC-PR by detector."""
 
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -11,14 +10,12 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score
 
 from mcm import AutoMCM
-from mcm.detectors.bulk import Bulk, clumped_share
-from mcm.detectors.neighbours import Neighbours
+from mcm.detectors.bulk import Bulk
 from mcm.table_commands import check_file
 from mcm.tables.options import TableOptions
 from sweeps.data.splits import Split
 from sweeps.methods.registry import find_method
 
-DIRT = 0.05
 MOST_TRAINING_NORMALS = 1_500
 MOST_TABLE_NORMALS = 2_000
 MOST_SCORED_ROWS = 6_000
@@ -31,12 +28,16 @@ def method_scores(name: str, train: np.ndarray, scored: np.ndarray, **params: in
     return method.fit_unscaled(train, method.defaults("fair") | params, 0, "cpu").scorer(scored)
 
 
-def version_2(train: np.ndarray) -> Neighbours:
-    """The method's previous version kept more rows, and scaled flags like numbers."""
-    rows = np.random.default_rng(0).permutation(train)[: min(16_000, 2**23 // train.shape[1])]
-    members = Neighbours(rows, typical=np.ones(1))
-    members.typical = np.maximum(members.scores(rows[:1_000]).mean(axis=0), 1e-6)
-    return members
+def by_choice_of_clean(train: np.ndarray, scored: np.ndarray, seed: int) -> dict[str, np.ndarray]:
+    """The three choices share their neighbours and their bulk, so one training gives them all."""
+    ensemble = AutoMCM(device="cpu").train(train, seed)
+    local, remote = ensemble.votes(scored).mean(axis=1), ensemble.bulk.scores(scored)
+    plain_bulk = Bulk(**{name: values for name, values in ensemble.bulk.arrays.items() if name != "reliance"})
+    return {
+        "AutoMCM": ensemble.bulk.blend(local, remote).sum(axis=1),
+        "clean=True": local,
+        "clean=False": plain_bulk.blend(local, remote[:, : len(Bulk.members)]).sum(axis=1),
+    }
 
 
 def robust_rivals(train: np.ndarray, scored: np.ndarray, seed: int) -> dict[str, np.ndarray]:
@@ -56,29 +57,13 @@ def precisions(labels: np.ndarray, scores: dict[str, np.ndarray]) -> Figures:
 def clean(split: Split, with_networks: bool) -> Figures:
     """The dataset's own split, with all its training rows."""
     train, test = split.train.features, split.scored["test"]
-    started = time.process_time()
-    with warnings.catch_warnings(action="ignore"):
-        model = AutoMCM(random_state=0, device="cpu").fit(train)
-    seconds = {"fit seconds": time.process_time() - started}
-
-    votes = model.ensemble_.votes(test.features)
-    scores = {
-        "AutoMCM": votes.mean(axis=1),
-        "knn": method_scores("knn", train, test.features),
-        "knn-scaled": method_scores("knn-scaled", train, test.features),
-        "version 2": version_2(train).scores(test.features).mean(axis=1),
-        "clean=False": AutoMCM(clean=False, device="cpu").train(train, seed=0).score(test.features),
-    }
-    for _, kinds in model.members_[["scaling", "source"]].items():
-        for kind in kinds.unique():
-            scores[f"only {kind}"] = votes[:, kinds == kind].mean(axis=1)
+    scores = by_choice_of_clean(train, test.features, seed=0)
+    for rival in ("knn", "knn-scaled"):
+        scores[rival] = method_scores(rival, train, test.features)
     if with_networks:
-        started = time.process_time()
         networks = AutoMCM(members="networks", device="cpu").train(train, seed=0)
-        seconds["network seconds"] = time.process_time() - started
         scores["members=networks"] = networks.score(test.features)
-        scores["members=both"] = np.column_stack([votes, scores["members=networks"]]).mean(axis=1)
-    return precisions(test.labels, scores) | seconds
+    return precisions(test.labels, scores)
 
 
 def _shuffled_classes(split: Split, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -97,16 +82,16 @@ def _mixed(
     return np.vstack([normals, anomalies])[order], labels[order]
 
 
-def _most_anomalies(n_normals: int) -> int:
-    return int(n_normals * DIRT / (1 - DIRT))
+def _most_anomalies(n_normals: int, dirt: float) -> int:
+    return int(n_normals * dirt / (1 - dirt))
 
 
-def dirty(split: Split, seed: int) -> Figures:
-    """Half the normal rows train, and with them half the anomalies, up to 5%. The other rows are scored."""
+def dirty(split: Split, dirt: float, seed: int) -> Figures:
+    """Half the normal rows train, and with them half the anomalies, up to `dirt`. The rest is scored."""
     generator = np.random.default_rng(seed)
     normals, anomalies = _shuffled_classes(split, generator)
     n_normals = min(len(normals) // 2, MOST_TRAINING_NORMALS)
-    n_anomalies = min(len(anomalies) // 2, _most_anomalies(n_normals))
+    n_anomalies = min(len(anomalies) // 2, _most_anomalies(n_normals, dirt))
     train, _ = _mixed(normals[:n_normals], anomalies[:n_anomalies], generator)
     n_scored_normals = min(len(normals) - n_normals, MOST_SCORED_ROWS)
     # Long tables are thinned so that the anomalies keep their share.
@@ -115,19 +100,7 @@ def dirty(split: Split, seed: int) -> Figures:
     scored, labels = _mixed(
         normals[n_normals:][:n_scored_normals], anomalies[n_anomalies:][:n_scored_anomalies], generator
     )
-
-    ensemble = AutoMCM(clean=False, device="cpu").train(train, seed)
-    bulk_votes = ensemble.bulk.scores(scored)
-    scores = {"AutoMCM": ensemble.score(scored), **robust_rivals(train, scored, seed)}
-    scores["clean=True"] = ensemble.votes(scored).mean(axis=1)
-    scores["only the bulk"] = bulk_votes.mean(axis=1)
-    for (_, source), votes in zip(Bulk.members, bulk_votes.T, strict=True):
-        scores[f"only {source}"] = votes
-    warned = {
-        "warned if dirty": float(clumped_share(train) > 0),
-        "warned if clean": float(clumped_share(normals[:n_normals]) > 0),
-    }
-    return precisions(labels, scores) | warned
+    return precisions(labels, by_choice_of_clean(train, scored, seed) | robust_rivals(train, scored, seed))
 
 
 def checked_scores(table: pd.DataFrame, model: AutoMCM) -> np.ndarray:
@@ -139,16 +112,15 @@ def checked_scores(table: pd.DataFrame, model: AutoMCM) -> np.ndarray:
     return found.rows["score"].to_numpy()
 
 
-def whole(split: Split, seed: int) -> Figures:
-    """One table with up to 5% anomalies, every row of which is scored."""
+def whole(split: Split, dirt: float, seed: int) -> Figures:
+    """One table with up to `dirt` anomalies, every row of which is scored."""
     generator = np.random.default_rng(seed)
     normals, anomalies = _shuffled_classes(split, generator)
     normals = normals[:MOST_TABLE_NORMALS]
-    rows, labels = _mixed(normals, anomalies[: _most_anomalies(len(normals))], generator)
+    rows, labels = _mixed(normals, anomalies[: _most_anomalies(len(normals), dirt)], generator)
     table = pd.DataFrame(rows).add_prefix("c")
     scores = {
         "AutoMCM": checked_scores(table, AutoMCM(clean=False, random_state=seed)),
         **robust_rivals(rows, rows, seed),
-        "clean=True": checked_scores(table, AutoMCM(random_state=seed)),
     }
     return precisions(labels, scores)

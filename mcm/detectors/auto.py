@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from mcm.detectors.bulk import Bulk
+from mcm.detectors.bulk import Bulk, DoubtedBulk
 from mcm.detectors.copies import find_originals, is_original
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
@@ -34,9 +35,20 @@ _KEPT_ROWS_IF_WIDE = 6_000
 _MOST_KEPT_CELLS = 2**23
 _FEWEST_KEPT_ROWS = 500
 
+
+class _SwitchOrAuto(Switch):
+    def check(self, name: str, value: Any) -> Any:
+        if value == "auto":
+            return "auto"
+        try:
+            return super().check(name, value)
+        except InputError:
+            raise InputError(f"{name} is {value!r}, but must be auto, true or false.") from None
+
+
 AUTO_PARAMETERS: dict[str, Parameter] = {
     "budget": positive(1, high=1_000),
-    "clean": Switch(True),
+    "clean": _SwitchOrAuto("auto"),
     "members": Choice("neighbours", options=("neighbours", "networks", "both")),
     "precision": PARAMETERS["precision"],
 }
@@ -69,7 +81,7 @@ def train_auto(
     table: np.ndarray,
     *,
     budget: float,
-    clean: bool,
+    clean: bool | str,
     members: str,
     precision: str,
     seed: int,
@@ -86,7 +98,11 @@ def train_auto(
     generator = np.random.default_rng(seed)
     originals = np.flatnonzero(is_original(find_originals(table)))
     rows = table[generator.permutation(originals)[: most_kept_rows(n_features, budget)]]
-    bulk = None if clean else Bulk.fit(rows)
+    bulk: Bulk | None = None
+    if clean == "auto":
+        bulk = DoubtedBulk.fit(rows)
+    elif not clean:
+        bulk = Bulk.fit(rows)
     networks = []
     if members != "neighbours":
         trusted = rows if bulk is None else rows[bulk.trusts(rows)]

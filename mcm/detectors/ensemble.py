@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcm.detectors.bulk import Bulk, beside_bulk
+from mcm.detectors.bulk import Bulk
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import denormals_flushed
@@ -32,8 +32,7 @@ def geometric_mean(scores: list[np.ndarray]) -> np.ndarray:
 class Ensemble:
     """The networks cast one vote, their geometric mean, and each of `neighbours` one. The score is the mean.
 
-    With `bulk`, a row is odd if it is so locally, as a slip is, or if it lies far out, as a clump does. The
-    score is then the larger of that mean, put on the bulk's scale, and the mean of the bulk's members.
+    With `bulk`, a row is odd if it is so locally, as a slip is, or if it lies far out, as a clump does.
     """
 
     parts: list[NetworkScorer]
@@ -48,8 +47,7 @@ class Ensemble:
             block = slice(start, start + block_rows)
             scores[block] = self.votes(rows[block]).mean(axis=1)
             if self.bulk is not None:
-                remoteness = self.bulk.scores(rows[block]).mean(axis=1)
-                scores[block] = np.maximum(beside_bulk(scores[block], remoteness), remoteness)
+                scores[block] = self.bulk.blend(scores[block], self.bulk.scores(rows[block])).sum(axis=1)
         return scores
 
     def votes(self, rows: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcm.detectors.auto import AUTO_PARAMETERS, NOISE, train_auto
+from mcm.detectors.auto import AUTO_PARAMETERS, train_auto
 from mcm.detectors.base import Detector, OnProgress
 from mcm.detectors.bulk import clumped_share
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
@@ -146,8 +146,8 @@ class AutoMCM(Detector):
 
     Args:
         budget: Scales the rows that are kept and the networks' steps, and so the time.
-        clean: Whether the training rows are known to be all normal. With False, a few in a hundred may be
-            anomalies. That costs some accuracy if none are, and gains much if they are.
+        clean: What you know of the training rows. `auto` suits clean rows and dirty ones. True, if all are
+            normal, or False, if a few in a hundred are anomalies, gains a little when right and loses more.
         members: What rebuilds a row: `neighbours`, `networks` or `both`.
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.
@@ -166,7 +166,7 @@ class AutoMCM(Detector):
         self,
         *,
         budget: float = 1.0,
-        clean: bool = True,
+        clean: bool | str = "auto",
         members: str = "neighbours",
         precision: str = "auto",
         contamination: float = 0.1,
@@ -187,7 +187,7 @@ class AutoMCM(Detector):
 
     @property
     def members_(self) -> pd.DataFrame:
-        """Each member's scaling, what it rebuilds from, its noise and its probe AUC. All are kept."""
+        """Each member's scaling, what it rebuilds from, and its probe AUC."""
         return pd.DataFrame(self.extras_["members"])
 
     def _train(
@@ -200,18 +200,18 @@ class AutoMCM(Detector):
         rows = table[generator.permutation(len(table))[:_JUDGED_ROWS]]
         both = np.vstack([rows, probe_rows(rows, generator)])
 
-        def described(scaling: str, source: str, noise: float, scores: np.ndarray) -> dict[str, Any]:
+        def described(scaling: str, source: str, scores: np.ndarray) -> dict[str, Any]:
             auc = probe_auc(scores[: len(rows)], scores[len(rows) :])
-            return {"scaling": scaling, "source": source, "noise": noise, "probe_auc": auc, "kept": True}
+            return {"scaling": scaling, "source": source, "probe_auc": auc}
 
         members = []
         for group in (self.ensemble_.neighbours, self.ensemble_.bulk):
             if group is not None:
                 for (scaling, source), scores in zip(group.members, group.scores(both).T, strict=True):
-                    members.append(described(scaling, source, 0.0, scores))
+                    members.append(described(scaling, source, scores))
         for part in self.ensemble_.parts:
             scaling = "ranks" if isinstance(part.scaler, RankScaler) else "minmax"
-            members.append(described(scaling, "network", NOISE, part.score(both)))
+            members.append(described(scaling, "network", part.score(both)))
         return {"members": members}
 
     def _warn_of_rows(self) -> None:
@@ -223,6 +223,6 @@ class AutoMCM(Detector):
             warnings.warn(
                 f"The training rows look dirty: about {share:.0%} of them lie in clumps far from the rest, "
                 "and new rows like those will pass as normal. If they are anomalies, remove them, or fit "
-                "with clean=False (--set clean=false).",
+                "with the default clean='auto' or with clean=False (--set clean=false).",
                 stacklevel=4,
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mcm.detectors.bulk import Bulk, beside_bulk
+from mcm.detectors.bulk import Bulk
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer, geometric_mean
 from mcm.hardware import denormals_flushed
 from mcm.tables.encoding import TableEncoder
@@ -81,22 +81,15 @@ def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = Non
 
 
 def _with_bulk(local: Shares, bulk: Bulk, rows: np.ndarray, starts: np.ndarray) -> Shares:
-    """Each row is explained by the side that gave it its score. The other side's members have no share."""
-    by_member, by_feature = bulk.contributions(rows)
-    remoteness = by_member.mean(axis=1)
-    local_scores = beside_bulk(local.scores, remoteness)
-    is_remote = remoteness > local_scores
+    terms, remote_features = bulk.contributions(rows, local.scores)
+    local_term, remote_terms = terms[:, :1], terms[:, 1:]
+    by_feature = local_term * local.features + remote_features
+    is_remote = remote_terms.sum(axis=1) > local_term[:, 0]
     expected = local.expected.copy()
     if is_remote.any():  # A clump's own rows would expect just what it holds.
         expected[is_remote] = bulk.space.expected(rows[is_remote], by_feature[is_remote], starts)
-    local_masks = np.where(is_remote[:, None], 0, local.masks)
-    bulk_masks = np.where(is_remote[:, None], _summing_to_one(by_member), 0)
-    return Shares(
-        np.maximum(remoteness, local_scores),
-        np.where(is_remote[:, None], _summing_to_one(by_feature), local.features),
-        np.hstack([local_masks, bulk_masks]),
-        expected,
-    )
+    by_member = np.hstack([local_term * local.masks, remote_terms])
+    return Shares(terms.sum(axis=1), _summing_to_one(by_feature), _summing_to_one(by_member), expected)
 
 
 def _summing_to_one(terms: np.ndarray) -> np.ndarray:

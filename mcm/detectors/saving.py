@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from mcm.detectors.bulk import Bulk
+from mcm.detectors.bulk import Bulk, DoubtedBulk
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
@@ -100,6 +100,7 @@ def read_model(path: Path, masking: str | None = None) -> SavedModel:
         scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)
         parts.append(NetworkScorer(scaler, network, part["typical_score"]))
     neighbours = Neighbours(**group("neighbours.")) if "neighbours.rows" in arrays else None
-    bulk = Bulk(**group("bulk.")) if "bulk.rows" in arrays else None
+    bulk_class = DoubtedBulk if "bulk.reliance" in arrays else Bulk
+    bulk = bulk_class(**group("bulk.")) if "bulk.rows" in arrays else None
     ensemble = Ensemble(parts, neighbours, bulk)
     return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"))

@@ -70,7 +70,7 @@ def _check_scores_output(output: Path | None, *inputs: Path) -> None:
 
 
 def _detector(
-    method: str, overrides: list[str] | None, *, clean: bool = True, **from_flags: object
+    method: str, overrides: list[str] | None, *, clean: bool | str = "auto", **from_flags: object
 ) -> "Detector":
     """`from_flags` holds the parameters that have flags of their own, and None for a flag that is absent."""
     if method not in _METHODS:

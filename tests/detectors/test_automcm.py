@@ -49,7 +49,7 @@ def test_ranks_are_log_odds_and_go_on_beyond_the_training_range():
 def test_every_member_finds_broken_correlations_in_skewed_columns():
     rows = np.exp(2 * (normal(700, 1) + 0.1 * normal(700, 4, seed=1)))
     scored = np.vstack([rows[500:], np.random.default_rng(0).permuted(rows[500:], axis=0)])
-    model = AutoMCM(members="both", budget=0.1, calibration="training").fit(rows[:500])
+    model = AutoMCM(members="both", budget=0.1, clean=True, calibration="training").fit(rows[:500])
     assert roc_auc_score([0] * 200 + [1] * 200, model.decision_function(scored)) > 0.97
     assert model.members_["source"].tolist() == ["plane", "rows", "cells"] * 2 + ["network"] * 2
     assert model.members_["probe_auc"].min() > 0.7

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from mcm import MCM, AutoMCM
+from mcm import MCM, AutoMCM, InputError
 from mcm.detectors.copies import find_originals, is_original
 
 
@@ -29,28 +29,60 @@ def fitted(rows, **params):
 def test_anomalies_vouch_for_each_other_only_if_the_rows_are_called_clean():
     train, (test, labels) = with_clump(760, 40, seed=0)[0], with_clump(380, 20, seed=1)
     with pytest.warns(UserWarning, match="look dirty: about 5% .* clean=False"):
-        trusting = fitted(train)
+        trusting = fitted(train, clean=True)
     assert average_precision_score(labels, trusting.decision_function(test)) < 0.2
-    assert average_precision_score(labels, fitted(train, clean=False).decision_function(test)) > 0.95
+    for wary in (fitted(train), fitted(train, clean=False)):
+        assert average_precision_score(labels, wary.decision_function(test)) > 0.95
+
+
+def test_mcm_fit_finds_what_is_like_the_anomalies_hidden_among_its_rows(mcm):
+    (train, _), (test, labels) = with_clump(582, 18, seed=0), with_clump(190, 10, seed=1)
+    pd.DataFrame(train).add_prefix("c").to_csv("past.csv", index=False)
+    pd.DataFrame(test).add_prefix("c").to_csv("new.csv", index=False)
+    assert mcm("fit past.csv -o m.mcm").status == mcm("score m.mcm new.csv -o s.csv").status == 0
+    assert average_precision_score(labels, pd.read_csv("s.csv")["score"]) > 0.95
+
+
+def test_a_placeholder_that_repeats_in_one_column_does_not_vouch_for_itself():
+    rows = np.random.default_rng(0).normal(size=(800, 6))
+    is_faulty = np.arange(800) % 33 == 0
+    rows[is_faulty, 2] = 999_999
+    why = fitted(rows[:500]).explain(rows[500:])
+    assert average_precision_score(is_faulty[500:], why.scores) == pytest.approx(1)
+    assert set(why.features[is_faulty[500:]].idxmax(axis=1)) == {"x2"}
+
+
+def test_a_clump_relies_on_remote_rows_and_a_long_tail_does_not():
+    rows, labels = with_clump(388, 12, seed=0)
+    reliance = fitted(rows).ensemble_.bulk.scores(rows)[:, -1]
+    in_the_tail = np.abs(rows.mean(axis=1)) > 2
+    assert reliance[labels == 1].min() > 2 * reliance[in_the_tail].max()
+
+
+def test_clean_is_auto_true_or_false():
+    with pytest.raises(InputError, match="auto, true or false"):
+        fitted(np.eye(3), clean="maybe")
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("shape", [np.asarray, np.exp])
 def test_clean_rows_get_no_warning_even_with_long_tails(shape):
-    model = fitted(shape(with_clump(800, 0, seed=0)[0]))
+    model = fitted(shape(with_clump(800, 0, seed=0)[0]), clean=True)
     assert model.ensemble_.bulk is None
 
 
-def test_a_slip_still_leads_among_dirty_rows():
-    model = fitted(with_clump(760, 40, seed=0)[0], clean=False)
+@pytest.mark.parametrize("clean", ["auto", False])
+def test_a_slip_still_leads_among_dirty_rows(clean):
+    model = fitted(with_clump(760, 40, seed=0)[0], clean=clean)
     rows = with_clump(200, 0, seed=1)[0]
     rows[0] = [1.5, 1.5, -1.5, 1.5, 1.5, 1.5]  # Each cell is ordinary for its column.
     why = model.explain(rows)
     assert (why.scores.argmax(), why.features.iloc[0].argmax()) == (0, 2)
 
 
-def test_a_model_of_dirty_rows_scores_alike_saved_explained_and_row_by_row():
-    model = fitted(with_clump(380, 20, seed=0)[0], clean=False)
+@pytest.mark.parametrize("clean", ["auto", False])
+def test_a_model_of_dirty_rows_scores_alike_saved_explained_and_row_by_row(clean):
+    model = fitted(with_clump(380, 20, seed=0)[0], clean=clean)
     rows = with_clump(30, 5, seed=1)[0]
     scores, why = model.decision_function(rows), model.explain(rows)
     model.save("m.mcm")
@@ -92,7 +124,7 @@ def test_categories_that_mean_nothing_do_not_drown_the_measurements():
         table[name] = generator.choice(["x", "y", "z"], 800)
     scored = table[600:].copy()
     scored.iloc[100:, 1] = generator.permutation(scored["weight"][100:])
-    scores = fitted(table[:600]).decision_function(scored)
+    scores = fitted(table[:600], clean=True).decision_function(scored)
     assert roc_auc_score([0] * 100 + [1] * 100, scores) > 0.75
 
 

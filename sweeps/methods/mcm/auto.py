@@ -1,5 +1,6 @@
 """AutoMCM as a sweep method."""
 
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ class AutoMaskedCellModelling(SingleMethod):
     has_model_file = True
     developed_on = DEVELOPED_ON
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
+    own_parameters["clean"] = replace(own_parameters["clean"], default=True)
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
         if (self.defaults(protocol) | chosen)["members"] == "neighbours":
@@ -43,8 +45,10 @@ class AutoMaskedCellModelling(SingleMethod):
         kept = min(shape.train_rows, auto.most_kept_rows(shape.features, params["budget"]))
         seconds_per_row = 1e-5 + 3e-7 * shape.features + 5e-11 * kept * (shape.features + 15)
         seconds = seconds_per_row * (min(kept, 1_000) + shape.scored_rows)
-        if not params["clean"]:
+        if params["clean"] is not True:
             seconds += 0.3 + 1.5e-5 * shape.scored_rows
+        if params["clean"] == "auto":
+            seconds += 3 * seconds_per_row * min(kept, 2_000)
         return cost._replace(cpu_seconds=seconds)
 
     def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:

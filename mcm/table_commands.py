@@ -162,7 +162,8 @@ def _scored(
 ) -> pd.DataFrame:
     penalties = model.penalties(rows)
     if not explain:
-        scores = model.ensemble_.score(encoder.encode(rows)) + penalties.sum(axis=1)
+        features = model.ensemble_.restored(encoder.encode(rows))
+        scores = model.ensemble_.score(features) + penalties.sum(axis=1)
         return _result(names, scores, scores > model.threshold_)
     reasons = Reasons.find(model.ensemble_, encoder, rows)
     reasons.contributions = reasons.contributions + penalties

@@ -10,7 +10,7 @@ from mcm.detectors.bulk import Bulk, DoubtedBulk
 from mcm.detectors.copies import find_originals, is_original
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer
 from mcm.detectors.neighbours import Neighbours
-from mcm.detectors.scaling import paired_scalers
+from mcm.detectors.scaling import RankScaler, paired_scalers
 from mcm.errors import InputError
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
@@ -25,7 +25,7 @@ _STEPS = 500  # Per network, at a budget of 1
 _LR = 0.005
 _FINAL_LR_SHARE = 0.03
 _DIVERSITY_WEIGHT = 0.1
-_NETWORK_QUANTILES = 257  # So that a model of networks alone holds a summary of each column, and no more
+_MOST_GROUPS, _FEWEST_GROUPED_ROWS = 257, 3
 _MOST_FEATURES = 20_000
 
 # Scoring time goes with the kept cells, so wider tables keep fewer rows. The budget scales all but the last.
@@ -114,6 +114,14 @@ def train_auto(
     return Ensemble(networks, neighbours, bulk)
 
 
+def _group_means(rows: np.ndarray) -> np.ndarray:
+    """Each column's means over runs of its sorted cells, which rank a value and show no row: (groups, D)."""
+    n_groups = np.clip(len(rows) // _FEWEST_GROUPED_ROWS, 1, _MOST_GROUPS)
+    groups = np.array_split(np.sort(rows, axis=0).astype(float), n_groups)
+    # Clipping undoes the rounding in a mean of equal cells, which must still equal them.
+    return np.array([group.mean(axis=0).clip(group[0], group[-1]) for group in groups])
+
+
 def _train_networks(
     rows: np.ndarray,
     budget: float,
@@ -125,7 +133,7 @@ def _train_networks(
     repeats = max(1, BATCH_ROWS // len(rows))  # A short table fills a batch: each copy gets other noise.
     recipe = auto_recipe(repeats * len(rows), budget, precision)
     require_memory(recipe, repeats * len(rows), rows.shape[1], free_bytes(device) // (2 * N_NETWORKS))
-    scalers = paired_scalers(rows, _NETWORK_QUANTILES).values()
+    scalers = (paired_scalers(rows) | {"ranks": RankScaler.fit(_group_means(rows))}).values()
     tables = [np.tile(scaler.transform(rows), (repeats, 1)) for scaler in scalers]
     stack = [
         Member(int(generator.integers(2**31)), _LR, _DIVERSITY_WEIGHT, NOISE, at) for at in range(N_NETWORKS)

@@ -1,6 +1,7 @@
 """A fitted detector: trained networks, each with its own scaling, and members that use neighbours."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import denormals_flushed
 from mcm.model.network import Network
+from mcm.tables.rounding import KnownValues
 
 _BLOCK_CELLS = 2**20
 TINY_SCORE = 1e-12
@@ -19,6 +21,7 @@ class NetworkScorer:
     scaler: Scaler | RankScaler
     network: Network  # A stack of one
     typical_score: float = 1.0  # Of normal rows; puts members on one scale
+    scaler_shows_rows: bool = False  # Then it is saved with the training rows.
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         return self.network.score(self.scaler.transform(rows))[0].astype(float) / self.typical_score
@@ -38,6 +41,7 @@ class Ensemble:
     parts: list[NetworkScorer]
     neighbours: Neighbours | None = None
     bulk: Bulk | None = None
+    undoes_rounding: bool = True  # Models of older formats do not, so that their scores stay as they were.
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         """(B, D) -> (B,). Rows stream through in blocks."""
@@ -59,6 +63,19 @@ class Ensemble:
             with denormals_flushed():
                 votes.append(geometric_mean([part.score(rows) for part in self.parts]))
         return np.column_stack(votes)
+
+    def restored(self, rows: np.ndarray) -> np.ndarray:
+        """New rows (B, D), in which a cell that differs from a known value only by rounding is that value."""
+        if not self.undoes_rounding:
+            return rows
+        blocks = np.array_split(rows, 1 + rows.size // _BLOCK_CELLS)
+        return np.vstack([self._known_values.restored(block) for block in blocks])
+
+    @cached_property
+    def _known_values(self) -> KnownValues:
+        if self.neighbours is not None:
+            return KnownValues(self.neighbours.rows)
+        return KnownValues(np.vstack([part.scaler.landmarks for part in self.parts]))
 
     def to(self, device: str) -> "Ensemble":
         """Neighbours are always found on the CPU."""

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from mcm.detectors.auto import AUTO_PARAMETERS, train_auto
-from mcm.detectors.base import Detector, OnProgress
+from mcm.detectors.base import Detector
 from mcm.detectors.bulk import clumped_share
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.probe import probe_auc, probe_rows
+from mcm.detectors.progress import OnProgress
 from mcm.detectors.scaling import RankScaler, Scaler
 from mcm.hardware import free_bytes
 from mcm.model.config import PARAMETERS, Member, Recipe
@@ -18,6 +19,13 @@ from mcm.training.memory import require_memory
 from mcm.training.trainer import Trainer
 
 _JUDGED_ROWS = 500
+
+
+def _scaling_shows_rows(scaling: str, table: np.ndarray) -> bool:
+    """If the columns rise together, their quantiles are rows, and their ends may be."""
+    if scaling == "minmax":
+        return any((table == ends).all(axis=1).any() for ends in (table.min(axis=0), table.max(axis=0)))
+    return scaling == "quantile"
 
 
 class MCM(Detector):
@@ -50,7 +58,7 @@ class MCM(Detector):
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.
         calibration: Whose scores set the threshold: `held-out` rows', which costs up to five more trainings,
-            or the `training` rows' own, as in PyOD. The latter flags more than that share of new rows.
+            or the `training` rows' own, as in PyOD. Take the latter only if you will not flag new rows.
         random_state: Seeds every random choice. With None, each fit differs.
         device: Where networks run: `auto`, `cpu` or `cuda`.
         verbose: Whether to show a progress bar. With None, it shows on long fits that a person watches.
@@ -83,7 +91,7 @@ class MCM(Detector):
         extra_loss: str = "none",
         extra_weight: float = 1.0,
         contamination: float = 0.1,
-        calibration: str = "training",
+        calibration: str = "held-out",
         random_state: int | np.random.RandomState | None = 42,
         device: str = "auto",
         verbose: bool | None = None,
@@ -135,14 +143,15 @@ class MCM(Detector):
                 "scores mean little. Lower lr, or keep scaling='standard'.",
                 stacklevel=2,
             )
-        return Ensemble([NetworkScorer(scaler, trainer.network.member(0))])
+        shows_rows = _scaling_shows_rows(params["scaling"], table)
+        return Ensemble([NetworkScorer(scaler, trainer.network.member(0), scaler_shows_rows=shows_rows)])
 
 
 class AutoMCM(Detector):
     """An ensemble that rebuilds each row from its neighbours, and needs neither tuning nor labels.
 
-    The model holds up to 16,000 × `budget` training rows. With `members="networks"` it holds none, and uses
-    masked networks instead, which are less accurate. A typical normal row scores about 1.
+    The model needs up to 16,000 × `budget` training rows, which `save` writes to a file of their own. With
+    `members="networks"` it needs none, and is less accurate. A typical normal row scores about 1.
 
     Args:
         budget: Scales the rows that are kept and the networks' steps, and so the time.
@@ -152,7 +161,7 @@ class AutoMCM(Detector):
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.
         calibration: Whose scores set the threshold: `held-out` rows', which costs up to five more trainings,
-            or the `training` rows' own, as in PyOD. The latter flags more than that share of new rows.
+            or the `training` rows' own, as in PyOD. Take the latter only if you will not flag new rows.
         random_state: Seeds every random choice. With None, each fit differs.
         device: Where networks run: `auto`, `cpu` or `cuda`.
         verbose: Whether to show a progress bar. With None, it shows on long fits that a person watches.

@@ -31,7 +31,7 @@ class Reasons:
     @classmethod
     def find(cls, ensemble: Ensemble, encoder: TableEncoder, rows: pd.DataFrame) -> Self:
         """`rows` are parsed."""
-        features = encoder.encode(rows)
+        features = ensemble.restored(encoder.encode(rows))
         why = explain_features(ensemble, encoder, features)
         expected = _as_shown(why.expected, 6)
         differs = _as_shown(encoder.inverse(features, features), 6) != expected

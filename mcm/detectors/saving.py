@@ -1,25 +1,23 @@
-"""The saved-model format: one safetensors file, with JSON in its header and no pickle."""
+"""Turns a fitted model into the content of its files, and back. It decides what counts as training rows."""
 
-import hashlib
-import json
+from ast import literal_eval
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from mcm.detectors.bulk import Bulk, DoubtedBulk
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
+from mcm.detectors.model_files import Content, read_files, write_files
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
-from mcm.detectors.upgrade import FORMAT_VERSION, current_facts
+from mcm.detectors.upgrade import current_facts
 from mcm.errors import InputError
 from mcm.model.config import Recipe
 from mcm.model.network import Network
-from mcm.writing import replacing
+from mcm.writing import Readers
 
 
 @dataclass
@@ -28,79 +26,85 @@ class SavedModel:
     ensemble: Ensemble
     training_scores: np.ndarray
     held_out_scores: np.ndarray | None
+    own_attributes: dict[str, Any]  # What a user's subclass has added
 
 
-def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(description.encode())
-    for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
-    return digest.hexdigest()
-
-
-def write_model(path: Path, model: SavedModel) -> None:
-    arrays = {"training_scores": model.training_scores}
-    if model.held_out_scores is not None:
-        arrays["held_out_scores"] = model.held_out_scores
-    for prefix, members in (("neighbours", model.ensemble.neighbours), ("bulk", model.ensemble.bulk)):
+def write_model(path: Path, saved: SavedModel, readers: Readers) -> list[Path]:
+    """Returns the files that were written."""
+    model, rows = Content(dict(saved.facts), {"training_scores": saved.training_scores}), Content()
+    if saved.held_out_scores is not None:
+        model.arrays["held_out_scores"] = saved.held_out_scores
+    for prefix, members in (("neighbours", saved.ensemble.neighbours), ("bulk", saved.ensemble.bulk)):
         if members is not None:
-            arrays |= {f"{prefix}.{name}": values for name, values in members.arrays.items()}
-    for index, part in enumerate(model.ensemble.to("cpu").parts):
-        for name, values in vars(part.scaler).items():
-            if values is not None:
-                arrays[f"{index}.scaler.{name}"] = values
-        for group, tensors in (("mask", part.network.mask_tensors), ("layer", part.network.layers)):
-            arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
-    arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
-    parts = [
-        {"recipe": part.network.recipe.to_json(), "typical_score": part.typical_score}
-        for part in model.ensemble.parts
-    ]
-    description = json.dumps({**model.facts, "parts": parts})
-    header = {
-        "mcm_format": str(FORMAT_VERSION),
-        "description": description,
-        "sha256": _checksum(description, arrays),
+            rows.arrays |= {f"{prefix}.{name}": values for name, values in members.arrays.items()}
+    model.facts |= {"parts": [], "undoes_rounding": saved.ensemble.undoes_rounding}
+    for index, part in enumerate(saved.ensemble.to("cpu").parts):
+        _add_network(part, index, model, rows)
+    for name, value in saved.own_attributes.items():
+        _add_attribute(name, value, model, rows)
+    if not (rows.arrays or rows.facts):
+        return write_files(path, model, None, readers)
+    # It names categories and typical cells. As the model cannot do without the rows, that may go with them.
+    rows.facts["encoder"] = model.facts.pop("encoder")
+    return write_files(path, model, rows, readers)
+
+
+def _add_network(part: NetworkScorer, index: int, model: Content, rows: Content) -> None:
+    scaling = {
+        f"{index}.scaler.{name}": values for name, values in vars(part.scaler).items() if values is not None
     }
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(arrays, header))
+    (rows if part.scaler_shows_rows else model).arrays.update(scaling)
+    for group, tensors in (("mask", part.network.mask_tensors), ("layer", part.network.layers)):
+        model.arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
+    model.facts["parts"].append(
+        {
+            "recipe": part.network.recipe.to_json(),
+            "typical_score": part.typical_score,
+            "scaler_shows_rows": part.scaler_shows_rows,
+        }
+    )
+
+
+def _add_attribute(name: str, value: Any, model: Content, rows: Content) -> None:
+    """Whatever is more than a single value may hold rows."""
+    if isinstance(value, np.ndarray) and value.ndim > 0 and value.dtype.kind in "biuf":
+        rows.arrays[f"own.{name}"] = value
+        return
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    try:
+        literal_eval(text)
+    except (ValueError, SyntaxError):
+        raise InputError(
+            f"A model file cannot hold the attribute {name}, a {type(value).__name__}. It holds finite "
+            "numbers, text, lists and dicts of those, and NumPy arrays of numbers. Use pickle instead."
+        ) from None
+    is_single = value is None or np.isscalar(value)
+    (model if is_single else rows).facts[f"own.{name}"] = text
+
+
+def _under(prefix: str, named: dict[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in named.items() if name.startswith(prefix)}
 
 
 def read_model(path: Path, masking: str | None = None) -> SavedModel:
     """The model, on the CPU. `masking` is the `file.py:Name` of a user's masking that it was trained with."""
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}. Make one with `mcm fit TABLE -o {path}`.")
-    damaged = InputError(f"{path} is damaged or is not an MCM model. Copy it again, or fit a new one.")
-    try:
-        with safe_open(path, framework="numpy") as file:
-            header = file.metadata() or {}
-            version = int(header["mcm_format"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (SafetensorError, OSError, KeyError, ValueError) as error:
-        raise damaged from error
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has model format {version}, but this release reads up to {FORMAT_VERSION}. "
-            "Upgrade mcm-sweeps."
-        )
-    if header.get("sha256") != _checksum(header.get("description", ""), arrays):
-        raise damaged
-
-    def group(prefix: str) -> dict[str, np.ndarray]:
-        return {name.removeprefix(prefix): arrays[name] for name in sorted(arrays) if name.startswith(prefix)}
+    content, version = read_files(path)
+    arrays = content.arrays
+    facts = current_facts(content.facts, arrays.keys(), version)
 
     def numbered(prefix: str) -> list[torch.Tensor]:
-        return [torch.tensor(arrays[f"{prefix}{at}"]) for at in range(len(group(prefix)))]
+        return [torch.tensor(arrays[f"{prefix}{at}"]) for at in range(len(_under(prefix, arrays)))]
 
-    facts = current_facts(json.loads(header["description"]), version)
     parts = []
     for index, part in enumerate(facts.pop("parts")):
         recipe = Recipe.from_json(part["recipe"], masking)
         network = Network(recipe, numbered(f"{index}.mask."), numbered(f"{index}.layer."))
-        fields = group(f"{index}.scaler.")
+        fields = _under(f"{index}.scaler.", arrays)
         scaler = RankScaler(**fields) if "ordered" in fields else Scaler(**fields)
-        parts.append(NetworkScorer(scaler, network, part["typical_score"]))
-    neighbours = Neighbours(**group("neighbours.")) if "neighbours.rows" in arrays else None
+        parts.append(NetworkScorer(scaler, network, part["typical_score"], part["scaler_shows_rows"]))
+    neighbours = Neighbours(**_under("neighbours.", arrays)) if "neighbours.rows" in arrays else None
     bulk_class = DoubtedBulk if "bulk.reliance" in arrays else Bulk
-    bulk = bulk_class(**group("bulk.")) if "bulk.rows" in arrays else None
-    ensemble = Ensemble(parts, neighbours, bulk)
-    return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"))
+    bulk = bulk_class(**_under("bulk.", arrays)) if "bulk.rows" in arrays else None
+    own = {name: literal_eval(text) for name, text in _under("own.", facts).items()} | _under("own.", arrays)
+    ensemble = Ensemble(parts, neighbours, bulk, facts["undoes_rounding"])
+    return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"), own)

@@ -9,6 +9,7 @@
 """
 
 import sys
+from collections.abc import Collection
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -18,6 +19,7 @@ FORMAT_VERSION = 4  # Of model files and of pickled detectors
 
 Json = dict[str, Any]
 
+_SORTED_CELLS = ("knots", "ordered")  # The fields in which scalers kept the training rows' own cells
 _MOVED_CLASSES = {
     "mcm.config": {"Recipe": "mcm.model.config.Recipe"},
     "mcm.network": {"Network": "mcm.model.network.Network"},
@@ -48,7 +50,7 @@ def _moved_class(old_module: str, name: str) -> Any:
     return getattr(import_module(module), new_name)
 
 
-def current_facts(facts: Json, version: int) -> Json:
+def current_facts(facts: Json, array_names: Collection[str], version: int) -> Json:
     """The description in a model file of that format, as the current format has it."""
     facts = dict(facts)
     if version < 3:
@@ -58,8 +60,12 @@ def current_facts(facts: Json, version: int) -> Json:
             notation = {name: facts["extras"].get(name) for name in ("decimal", "date_format")}
         facts["encoder"] = None if columns is None else _encoder_of_format_2(columns, notation)
         facts["blank_penalty"] = 0.0
-    if version < 4 and facts["encoder"] is not None:
-        facts["encoder"] = _encoder_of_format_3(facts["encoder"])
+    if version < 4:
+        facts |= {"subclass": None, "undoes_rounding": False}
+        if facts["encoder"] is not None:
+            facts["encoder"] = _encoder_of_format_3(facts["encoder"])
+        for index, part in enumerate(facts["parts"]):
+            part["scaler_shows_rows"] = any(f"{index}.scaler.{name}" in array_names for name in _SORTED_CELLS)
     return facts
 
 
@@ -78,6 +84,9 @@ def current_state(state: Json, class_name: str) -> Json:
         return state
     state.setdefault("_held_out_scores", None)
     state.setdefault("_blank_penalty", 0.0)
+    state["ensemble_"].undoes_rounding = False
+    for part in state["ensemble_"].parts:
+        part.scaler_shows_rows = any(vars(part.scaler).get(name) is not None for name in _SORTED_CELLS)
     if state["encoder_"] is not None:
         from mcm.tables.encoding import TableEncoder
 

@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mcm.errors import InputError
-from sweeps.cli import flags
+from sweeps.cli import flags, tables
 
 
+@tables.warnings_as_lines()
 def refit(
     out: Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")],
     study: Annotated[str, Argument(metavar="STUDY", help="A study that ran there.")],
@@ -18,26 +19,34 @@ def refit(
         str | None, Option("--column", "--method", "-m", help="Needed if the study has several.")
     ] = None,
     seed: Annotated[int | None, Option(help="Whose setting and rows to take. Default: the first.")] = None,
+    contamination: tables.Contamination = None,
     data_dir: flags.DataDir = None,
     device: flags.Device = "auto",
 ) -> None:
     """Train the MCM or AutoMCM setting that a study chose again, into a model file for `mcm score`."""
+    from mcm.detectors.base import CONTAMINATION
     from sweeps.execution import refit as refitting
     from sweeps.store.store import Store
 
     if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
         raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
+    share = CONTAMINATION.check(
+        "contamination", tables.FLAGGED_SHARE if contamination is None else contamination
+    )
     winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
     row = winner.row
     if not winner.method.has_model_file:
         raise InputError(
             f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
         )
-    refitting.refit(winner, data_dir, device).save(output)
-    print(
+    model = refitting.refit(winner, data_dir, device).set_contamination(share)
+    table = winner.record.origins.get("datasets", {}).get(row["dataset"])  # None for a catalogue's dataset
+    files = model.save(output, made_from=[table] if table else [])
+    how_made = (
         f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
-        f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f}). Model: {output}"
+        f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f})."
     )
+    tables.print_model(how_made, model, files)
 
 
 COMMANDS = {"refit": refit}

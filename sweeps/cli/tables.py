@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from mcm.errors import InputError, unknown_name
 from mcm.tables.options import TABLE_SUFFIXES, TableOptions
-from mcm.writing import replacing
+from mcm.writing import readers_of, replacing
 from sweeps.cli import flags
 
 if TYPE_CHECKING:
@@ -36,10 +36,13 @@ Budget = Annotated[
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter of the detector.")
 ]
+Contamination = Annotated[
+    float | None, Option(help="The share of new, ordinary rows that the threshold flags. Default: 0.01.")
+]
 Seed = Annotated[int | None, Option(help="Seeds every random choice. Default: 42.")]
 
 _METHODS = ("mcm-auto", "mcm")
-_FLAGGED_SHARE = 0.01
+FLAGGED_SHARE = 0.01
 _CHECK_REASONS = 3
 _FLAGS_BY_PARAMETER = {
     "budget": "--budget",
@@ -78,7 +81,7 @@ def _detector(
     from mcm.detectors.estimators import MCM, AutoMCM
 
     detector_class = AutoMCM if method == "mcm-auto" else MCM
-    model = detector_class(calibration="held-out", contamination=_FLAGGED_SHARE)
+    model = detector_class(contamination=FLAGGED_SHARE)
     if isinstance(model, AutoMCM):
         model.clean = clean
     given = {name: value for name, value in from_flags.items() if value is not None}
@@ -117,7 +120,7 @@ def _none_if_auto(device: str) -> str | None:
 
 
 @contextmanager
-def _warnings_as_lines() -> Iterator[None]:
+def warnings_as_lines() -> Iterator[None]:
     """Each once, on standard error, when the command has succeeded. A failure gets its one line alone."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         yield
@@ -138,14 +141,33 @@ def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
         print(f"{left:{width}}  {right}")
 
 
-def _write_scores(chunks: Iterable["pd.DataFrame"], output: Path) -> None:
+def _write_scores(chunks: Iterable["pd.DataFrame"], output: Path, *made_from: Path) -> None:
     from mcm.table_commands import write_csv
 
-    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(output, readers_of(made_from, output)) as scratch,
+        scratch.open("w", encoding="utf-8", newline="") as file,
+    ):
         write_csv(chunks, file)
 
 
-@_warnings_as_lines()
+def print_model(how_made: str, model: "Detector", files: list[Path]) -> None:
+    print(f"{how_made} Scores above {model.threshold_:.4g} are flagged. Model: {files[0]}")
+    if len(files) == 1:
+        return
+    neighbours = model.ensemble_.neighbours
+    if neighbours is None:
+        content, cure = "cells of the training rows", "With scaling=standard, a model needs none."
+    else:
+        content = f"{len(neighbours.rows):,} of the training rows"
+        cure = "With members=networks, a model needs none, and is less accurate."
+    print(
+        f"{files[1]} holds {content}, which the model needs. Only you can read it: guard it as you do the "
+        f"table. {cure}"
+    )
+
+
+@warnings_as_lines()
 def fit(
     table: Table,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
@@ -154,9 +176,7 @@ def fit(
     method: MethodName = "mcm-auto",
     budget: Budget = None,
     overrides: Overrides = None,
-    contamination: Annotated[
-        float | None, Option(help="The share of new, ordinary rows that the threshold flags. Default: 0.01.")
-    ] = None,
+    contamination: Contamination = None,
     seed: Seed = None,
     device: flags.Device = "auto",
     sep: flags.Sep = None,
@@ -169,7 +189,10 @@ def fit(
     sheet: flags.Sheet = None,
 ) -> None:
     """Learn what is normal from a table of mostly normal rows."""
+    from mcm.detectors.model_files import rows_path
+
     _check_output(output, table)
+    _check_output(rows_path(output), table)
     if output.suffix.lower() in TABLE_SUFFIXES:
         raise InputError(
             f"-o {output} looks like a table, but a model goes there. Try a name like {output.stem}.mcm."
@@ -188,18 +211,12 @@ def fit(
     from mcm.table_commands import fit_file
 
     notes, n_rows = fit_file(model, table, reading, id_column=id_column, label=label)
-    model.save(output)
+    files = model.save(output, made_from=[table])
     _print_pairs(notes.items())
-    print(f"Fitted on {n_rows:,} rows. Scores above {model.threshold_:.4g} are flagged. Model: {output}")
-    neighbours = model.ensemble_.neighbours
-    if neighbours is not None:
-        print(
-            f"The model file holds {len(neighbours.rows):,} of the training rows, so guard it as you do the "
-            "table. With --set members=networks it holds none, and is less accurate."
-        )
+    print_model(f"Fitted on {n_rows:,} rows.", model, files)
 
 
-@_warnings_as_lines()
+@warnings_as_lines()
 def score(
     model: Annotated[Path, Argument(metavar="MODEL", help="A file from `mcm fit`.")],
     table: Table,
@@ -225,12 +242,17 @@ def score(
     ] = None,
 ) -> None:
     """Score each row of a table, and flag the anomalies."""
-    _check_scores_output(output, model, table)
+    from mcm.detectors.model_files import rows_path
+
+    _check_scores_output(output, model, rows_path(model), table)
     reading = TableOptions(sep, decimal, encoding, skip_rows, date_format, sheet=sheet)
     from mcm.detectors.estimators import AutoMCM
+    from mcm.detectors.subclasses import changes_scores, needs_subclass
     from mcm.table_commands import score_file, write_csv
 
     detector = AutoMCM.load(model, device, masking=masking)
+    if changes_scores(type(detector)):
+        raise needs_subclass(model, type(detector).__name__)
     if not detector.ensemble_.parts:
         _warn_of_network_flags(device)
     if contamination is not None:
@@ -239,7 +261,7 @@ def score(
             _warn(f"{model} has no held-out scores, so more rows than that may be flagged. Fit it again.")
     chunks = score_file(detector, table, reading, id_column=id_column, explain=explain)
     if output is not None:
-        _write_scores(chunks, output)
+        _write_scores(chunks, output, model, table)
         return
     # Held back until the last row is scored, so that a late error cannot leave a plausible half.
     with tempfile.TemporaryFile() as held, io.TextIOWrapper(held, "utf-8", newline="") as text:
@@ -248,7 +270,7 @@ def score(
         sys.stdout.buffer.writelines(held)
 
 
-@_warnings_as_lines()
+@warnings_as_lines()
 def check(
     table: Table,
     output: Annotated[
@@ -303,7 +325,7 @@ def check(
     n_reasons = _CHECK_REASONS if explain is None else explain
     found = check_file(model, table, reading, id_column=id_column, label=label, explain=n_reasons)
     if output is not None:
-        _write_scores([found.rows], output)
+        _write_scores([found.rows], output, table)
     _print_findings(found, top)
     if output is not None:
         print(f"Every row, with its score and reasons: {output}")

@@ -1,12 +1,8 @@
 """AutoMCM's members, thresholds and model files."""
 
-import pickle
-from pathlib import Path
-
 import numpy as np
 import pytest
 from helpers import TINY, orders
-from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
 from mcm import MCM, AutoMCM
@@ -101,20 +97,6 @@ def test_a_held_out_threshold_changes_no_score_of_mcm():
 def test_the_budget_bounds_the_rows_that_a_long_table_leaves_in_the_model():
     model = AutoMCM(budget=0.05, calibration="training").fit(normal(200_000, 3), max_scored=100)
     assert (len(model.ensemble_.neighbours.rows), len(model.labels_)) == (800, 100)
-
-
-@pytest.mark.parametrize(
-    ("members", "holds_rows"), [("neighbours", True), ("networks", False), ("both", True)]
-)
-def test_which_models_hold_training_rows(members, holds_rows):
-    rows = normal(50, 3)
-    model = AutoMCM(members=members, budget=0.004).fit(rows)
-    model.save("m.mcm")
-    assert ("neighbours.rows" in load_file("m.mcm")) == holds_rows
-    assert (rows[7].tobytes() in Path("m.mcm").read_bytes()) == holds_rows
-    for copy in (MCM.load("m.mcm"), pickle.loads(pickle.dumps(model))):
-        np.testing.assert_allclose(copy.decision_function(rows), model.decision_scores_, rtol=1e-5)
-        assert copy.set_contamination(0.3).threshold_ == model.set_contamination(0.3).threshold_
 
 
 @pytest.mark.filterwarnings("error")

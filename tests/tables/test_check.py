@@ -90,7 +90,11 @@ def test_no_command_touches_a_file_but_its_output(mcm, refused):
     for output in ("t.csv", "link.csv"):
         assert "overwrite" in refused("check t.csv -o", output)
     assert {path: path.read_bytes() for path in before} == before
-    assert set(Path().iterdir()) - set(before) == {Path("m.mcm"), Path("out.csv")}
+    assert set(Path().iterdir()) - set(before) == {
+        Path("m.mcm"),
+        Path("m.mcm.training-rows"),
+        Path("out.csv"),
+    }
 
 
 @pytest.mark.slow

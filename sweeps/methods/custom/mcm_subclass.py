@@ -1,6 +1,8 @@
 """A user's subclass of `mcm.MCM`. It has MCM's parameters, so it can take MCM's place in a study."""
 
+from copy import copy
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from sweeps.methods.mcm.settings import COLUMNS, AuthorsSettings, key_marks, wit
 from sweeps.methods.single import Fitted, OneAtATime
 from sweeps.values import Params
 
+if TYPE_CHECKING:
+    from sweeps.data.sources import Dataset
+
 
 def is_mcm_subclass(maker: object) -> bool:
     return isinstance(maker, type) and issubclass(maker, mcm.MCM)
@@ -31,6 +36,7 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
     uses_gpu = True
     takes_bare_keys = True
     columns = COLUMNS
+    _needs_threshold = False  # A study only ranks scores, and a threshold costs up to five more trainings.
 
     def __init__(self, source: ClassSource) -> None:
         super().__init__(source, reserved=["max_train_rows"])
@@ -70,6 +76,11 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
     def cost(self, params: Params, shape: Shape) -> None:
         return None
 
+    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+        keeper = copy(self)
+        keeper._needs_threshold = True
+        return OneAtATime.refit(keeper, task, dataset, device)
+
     def fit_task(self, task: Task, device: str) -> Fitted:
         rows, params, seed = task.training_rows(), task.fit.params, task.fit.split.seed
         detector = self.construct(params, seed, rows.shape[1], device)
@@ -77,6 +88,8 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
         for name, value in values.items():
             if name not in self.arguments:
                 setattr(detector, name, value)
+        if not self._needs_threshold:
+            detector.calibration = "training"
         try:
             detector.fit(rows.copy())
         except InputError as error:

@@ -35,6 +35,10 @@ class AutoMaskedCellModelling(SingleMethod):
             chosen = chosen | {"precision": "fp32"}  # It has no effect without networks.
         return super().setting(chosen, protocol, precision)
 
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
+        marks = super().marks(params, protocol, n_features)
+        return marks if params["members"] == "neighbours" else (*marks, "ranks among means")
+
     def cost(self, params: Params, shape: Shape) -> Cost:
         cost = Cost()
         if params["members"] != "neighbours":

@@ -126,11 +126,8 @@ def test_choosing_a_method_drops_the_stages_that_it_does_not_need():
 def test_the_leaderboard_gives_equal_budgets_and_tries_each_default():
     plan = planner_for("leaderboard").plan
     tried = Counter(fit.setting.method for fit in plan.fits.values())
-    assert tried == dict.fromkeys(built_in_methods().keys() - {"autoencoder"}, 12) | {
-        "mcm-auto": 1,
-        "ecod": 1,
-        "norm": 4,
-    }
+    entered = built_in_methods().keys() - {"autoencoder", "dte-np", "gmm", "tccm"}
+    assert tried == dict.fromkeys(entered, 12) | {"mcm-auto": 1, "ecod": 1, "norm": 4}
     for cell in plan.studies[0].cells:
         default = built_in_methods()[cell.method].setting({}, "fair", "fp32")
         assert plan.fits[cell.untuned_keys[0]].setting.identity == default.identity

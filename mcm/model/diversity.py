@@ -1,7 +1,7 @@
 """Losses that push a row's K masks apart.
 
-Each maps masks and logits (P, B, K, D) to one value per row (P, B). docs/your-network.md says
-how to add one.
+Each maps masks and logits (P, B, K, D) to one value per row (P, B). A new one is named in
+`DIVERSITY_LOSSES`, and in config.py's `DIVERSITIES`.
 """
 
 import math

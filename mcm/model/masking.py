@@ -1,6 +1,11 @@
 """The ways to mask a row.
 
-Axes: P members, K masks, B rows, D features. docs/your-network.md says how to add a way.
+Axes: P members, K masks, B rows, D features.
+
+To add a way, subclass `Masking`, and name it in `MASKING_CLASSES` and in config.py's `MASKINGS`. If it
+learns, return its weights from `trained` and its logits from `apply`, add it to `LEARNED_MASKINGS`, and
+count its weights in `mask_weights`. Tests expect its formula in tests/model/test_variants.py, and a column in
+sweeps/studies/masking.yaml.
 """
 
 from collections.abc import Mapping
@@ -45,7 +50,7 @@ def linear_weight(n_out: int, n_in: int, generator: torch.Generator) -> Tensor:
 class Masking:
     """No mask: a plain autoencoder. Subclasses keep no tensors; the network holds them."""
 
-    stochastic = False
+    stochastic = False  # Whether it needs fresh random numbers in each step
 
     def __init__(self, arithmetic: str = "fp32") -> None:
         self.arithmetic = arithmetic  # Of the mask networks' products: fp32, tf32 or bf16

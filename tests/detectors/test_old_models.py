@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FIXTURES
+from safetensors.numpy import load_file
 
 from mcm import MCM
 from mcm.tables.parsing import parse_table
@@ -30,6 +31,12 @@ OLD_MODELS = [
     ("model-3-mixed-mcm.pickle", "model-3-mixed-rows.csv", "score-mcm"),
     ("model-3-mixed-auto.mcm", "model-3-mixed-rows.csv", "score-auto"),
     ("model-3-mixed-auto.pickle", "model-3-mixed-rows.csv", "score-auto"),
+    ("model-3-dirty-auto.mcm", "model-3-plain-rows.csv", "score-auto"),
+    ("model-3-quantile-mcm.mcm", "model-3-plain-rows.csv", "score-mcm"),
+    ("model-4-mixed-mcm.mcm", "model-4-mixed-rows.csv", "score-mcm"),
+    ("model-4-mixed-mcm.pickle", "model-4-mixed-rows.csv", "score-mcm"),
+    ("model-4-mixed-auto.mcm", "model-4-mixed-rows.csv", "score-auto"),
+    ("model-4-mixed-auto.pickle", "model-4-mixed-rows.csv", "score-auto"),
 ]
 
 
@@ -59,6 +66,15 @@ def test_an_old_model_flags_the_same_rows_and_describes_its_columns(version, ide
     assert model.columns_[identifier] == "left out: looks like an identifier"
     assert model.columns_["arrived"] == "date: time since left"
     assert model.get_params()["calibration"] == "held-out"
+
+
+@pytest.mark.parametrize(
+    "name", ["dirty-auto.mcm", "quantile-mcm.mcm", "mixed-auto.mcm", "mixed-auto.pickle"]
+)
+def test_saving_a_model_of_format_3_again_moves_its_rows_out(name):
+    model, rows = map(load_file, opened(f"model-3-{name}").save("again.mcm"))
+    assert rows
+    assert not [name for name in model if name.endswith((".rows", ".knots", ".ordered"))]
 
 
 def test_a_model_of_format_1_reads_cells_as_it_learnt_them():

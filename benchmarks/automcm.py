@@ -1,6 +1,6 @@
-"""AutoMCM against its rivals on clean rows, on dirty rows and on whole tables, and its speed.
+"""AutoMCM against its rivals on clean rows, on dirty rows and on whole tables; its threshold and speed.
 
-python benchmarks/automcm.py ODDBENCH_FOLDER [--only clean dirty whole speed] [--part development]
+python benchmarks/automcm.py ODDBENCH_FOLDER [--only clean dirty whole threshold speed] [--part development]
 
 The other datasets are read from MCM_DATA_DIR. By default only those that were set aside are scored.
 """
@@ -30,6 +30,7 @@ TITLES = {
     "dirty": "Anomalies among the training rows",
     "whole": "`mcm check` on a whole table, with clean=False",
 }
+MEASURES = [*TITLES, "threshold", "speed"]
 
 
 def splits(names: list[str], protocol: str, part: str) -> Iterator[tuple[str, Split]]:
@@ -40,10 +41,13 @@ def splits(names: list[str], protocol: str, part: str) -> Iterator[tuple[str, Sp
             yield source.name, make_split(dataset, SplitSpec(source.name, "", protocol, seed=0))
 
 
+def oddbench_splits(arguments: argparse.Namespace) -> Iterator[tuple[str, Split]]:
+    return splits([str(path) for path in sorted(arguments.oddbench.glob("*.npz"))], "given", arguments.part)
+
+
 def measure(comparison: str, arguments: argparse.Namespace) -> pd.DataFrame:
     """A row of figures per suite and dataset. Only the clean comparison also runs on `classic-32`."""
-    files = [str(path) for path in sorted(arguments.oddbench.glob("*.npz"))]
-    suites = {"OddBench": splits(files, "given", arguments.part)}
+    suites = {"OddBench": oddbench_splits(arguments)}
     if comparison == "clean":
         suites["classic-32"] = splits(["classic-32"], "fair", arguments.part)
     rows = {}
@@ -98,7 +102,7 @@ def speed() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("oddbench", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*TITLES, "speed"], default=[*TITLES, "speed"])
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--part", choices=["set-aside", "development", "all"], default="set-aside")
     parser.add_argument("--seeds", type=int, default=3, help="draws of the dirty rows and the whole tables")
     parser.add_argument("--dirt", type=float, default=0.05, help="the largest share of anomalies")
@@ -112,6 +116,9 @@ def main() -> None:
             report(title, results[comparison])
             if arguments.csv:
                 pd.concat(results, names=["comparison"]).to_csv(arguments.csv)
+    if "threshold" in arguments.only:
+        shares = pd.DataFrame(trials.flagged(split) for _, split in oddbench_splits(arguments))
+        print(f"\nThe share of fresh normal rows that is flagged\n{shares.describe().round(4)}")
     if "speed" in arguments.only:
         speed()
 

@@ -1,4 +1,4 @@
-"""The three comparisons of automcm.py on one dataset. Each returns AUC-PR by detector."""
+"""What automcm.py measures on one dataset. The comparisons return AUC-PR by detector."""
 
 import tempfile
 import warnings
@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score
 
-from mcm import AutoMCM
+from mcm import MCM, AutoMCM
 from mcm.detectors.bulk import Bulk
 from mcm.table_commands import check_file
 from mcm.tables.options import TableOptions
@@ -101,6 +101,21 @@ def dirty(split: Split, dirt: float, seed: int) -> Figures:
         normals[n_normals:][:n_scored_normals], anomalies[n_anomalies:][:n_scored_anomalies], generator
     )
     return precisions(labels, by_choice_of_clean(train, scored, seed) | robust_rivals(train, scored, seed))
+
+
+def flagged(split: Split) -> Figures:
+    """The share of up to 1,000 fresh normal rows that each detector flags, after a fit on up to 300."""
+    normals, _ = _shuffled_classes(split, np.random.default_rng(0))
+    train, fresh = np.split(normals[:1_300], [min(300, len(normals) // 2)])
+    small_mcm = MCM(n_masks=3, hidden=64, latent=32, epochs=100, lr=0.005, precision="fp32", device="cpu")
+    shares = {}
+    for model in (AutoMCM(), small_mcm):
+        with warnings.catch_warnings(action="ignore"):
+            scores = model.fit(train).decision_function(fresh)
+            for asked in (0.01, 0.1):
+                threshold = model.set_contamination(asked).threshold_
+                shares[f"{type(model).__name__} {asked:.0%}"] = np.mean(scores > threshold)
+    return shares
 
 
 def checked_scores(table: pd.DataFrame, model: AutoMCM) -> np.ndarray:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from mcm.errors import InputError
 from sweeps.cli import flags, tables
+from sweeps.ray_job import is_job, lasting
 
 
 @tables.warnings_as_lines()
@@ -28,6 +29,8 @@ def refit(
     from sweeps.execution import refit as refitting
     from sweeps.store.store import Store
 
+    if is_job():
+        output = lasting(output)
     if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
         raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
     share = CONTAMINATION.check(

@@ -93,10 +93,8 @@ class RankScaler:
     scale: np.ndarray  # (1,)
 
     @classmethod
-    def fit(cls, table: np.ndarray, most_values: int | None = None) -> Self:
+    def fit(cls, table: np.ndarray) -> Self:
         ordered = np.sort(table.T.astype(float, order="C"), axis=1)
-        if most_values is not None and len(table) > most_values:
-            ordered = ordered[:, np.linspace(0, len(table) - 1, most_values).round().astype(int)]
         # Each end has its own unit: a fare of -12 is far out, though it is within a deviation of 1.
         inner = int(_TAIL_SHARE * ordered.shape[1])
         widths = np.abs(ordered[:, [0, -1]] - ordered[:, [inner, -1 - inner]]).T
@@ -141,9 +139,9 @@ def _doubled_mid_ranks(ordered: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def paired_scalers(table: np.ndarray, most_values: int | None = None) -> dict[str, Scaler | RankScaler]:
+def paired_scalers(table: np.ndarray) -> dict[str, Scaler | RankScaler]:
     """Two scalings that make up for each other: ranks forget distances, and min-max forgets rarity."""
     return {
-        "ranks": RankScaler.fit(table, most_values),
+        "ranks": RankScaler.fit(table),
         "minmax": Scaler.fit("minmax", table).normalised(table),
     }

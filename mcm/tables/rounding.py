@@ -92,8 +92,11 @@ class KnownValues:
         self._by_cell = _sole_positions(keys.ravel(), rows.ravel())
         self._by_row = _sole_positions(_row_keys(keys), _row_keys(rows.astype(float).view(np.uint64)))
 
-    def restored(self, rows: np.ndarray) -> np.ndarray:
-        """(B, D) in float64. No row has any bearing on another."""
+    def restored(self, rows: np.ndarray, *, after_arithmetic: bool = True) -> np.ndarray:
+        """(B, D) in float64. No row has any bearing on another.
+
+        Without `after_arithmetic` it undoes only float32's rounding, and not that of float64's last digits.
+        """
         rows = widened(rows)
         keys = _cell_keys(rows)
         cells = self._by_cell.reindex(keys.ravel(), fill_value=-1).to_numpy().reshape(rows.shape)
@@ -102,7 +105,10 @@ class KnownValues:
         whole_rows = self._by_row.reindex(_row_keys(keys), fill_value=-1).to_numpy()
         known[whole_rows >= 0] = self._rows[whole_rows[whole_rows >= 0]]
         known = known.astype(float)
-        return np.where(are_twins(rows, known), known, rows)
+        is_restored = are_twins(rows, known)
+        if not after_arithmetic:
+            is_restored &= ~_are_close(rows, known)
+        return np.where(is_restored, known, rows)
 
 
 def _sole_positions(keys: np.ndarray, contents: np.ndarray) -> pd.Series:

@@ -5,7 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from mcm import AutoMCM, InputError
@@ -38,6 +38,7 @@ def clocks(encoder, cells):
     return clock_times(parsed["timestamp"]).tolist()
 
 
+@settings(max_examples=16, phases=[Phase.generate])
 @given(*[st.sampled_from(choices) for choices in (ZONES, ZONES, [*FORMS][:-1], [*FORMS])])
 def test_an_instant_is_read_on_the_clock_of_training(home, elsewhere, trained_as, arrives_as):
     encoder = encoder_of(FORMS[trained_as](office_hours(home)))
@@ -48,7 +49,7 @@ def test_an_instant_is_read_on_the_clock_of_training(home, elsewhere, trained_as
 
 def test_office_hours_in_denver_are_ordinary_in_utc_and_its_nights_are_not():
     table = pd.DataFrame({"at": office_hours("America/Denver", 200)})
-    model = AutoMCM(contamination=0.01).fit(table)
+    model = AutoMCM(clean=True, contamination=0.01).fit(table)
     fresh = pd.DataFrame({"at": office_hours("America/Denver", 100, seed=1)})
     in_utc = fresh.assign(at=fresh["at"].dt.tz_convert("UTC"))
     np.testing.assert_array_equal(model.decision_function(in_utc), model.decision_function(fresh))

@@ -1,6 +1,7 @@
 """The trainer of users' networks."""
 
 import pickle
+import platform
 from functools import partial
 from unittest import mock
 
@@ -75,7 +76,7 @@ def test_packed_equals_alone_even_beside_a_member_that_diverges(name, pack, batc
     assert np.isfinite(curve).all()
 
 
-@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="other libraries batch products otherwise")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors have other kernels")
 @pytest.mark.parametrize("hidden", [32, 20])
 def test_common_layers_round_alike_so_that_even_chaotic_training_does_not_depend_on_the_pack(hidden):
     class Deep(Plain):

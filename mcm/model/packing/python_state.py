@@ -140,7 +140,7 @@ def _object_parts(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield f"repr({path})", repr(value).partition(" at 0x")[0]  # Such as count(3)
         return
     for position, part in enumerate(recipe[1:]):
-        is_items = position >= 2 and part is not None
+        is_items = position in (2, 3) and part is not None
         yield f"{path}[{position}]", list(part) if is_items else part
 
 

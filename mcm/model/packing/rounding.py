@@ -7,7 +7,9 @@ and else for one member after another.
 Axes: P members, B rows, C channels.
 """
 
+import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -15,7 +17,6 @@ from torch import Tensor
 from torch.nn import functional
 
 _VECTOR = 16  # Kernels round the values that do not fill a last vector in another way.
-_LEAST_BLAS_PRODUCT = 400  # Below so many multiplications, a batched product has a kernel of its own.
 
 # Takes a function and its arguments, in which each tensor is (P, ...), and gives the result (P, ...).
 _Rule = Callable[..., Tensor]
@@ -55,11 +56,29 @@ class _StackedLinear(torch.autograd.Function):
         )
 
 
-def _linear(function: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    is_matrix = input.dim() == weight.dim() == 3 and min(*input.shape[1:], weight.shape[1]) > 1
-    if is_matrix and input.shape[1] * weight.shape[1] * weight.shape[2] >= _LEAST_BLAS_PRODUCT:
-        return _StackedLinear.apply(input, weight, bias)
-    return _in_turn(function, input, weight, bias)
+def _stacked_linear(function: Any, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _StackedLinear.apply(input, weight, bias)
+
+
+@cache
+def _rule_for_linear(n_rows: int, n_in: int, n_out: int) -> _Rule | None:
+    """The fastest that keeps a layer's bits with this machine's library. None stands for `vmap`'s own way."""
+
+    def numbers(*shape: int) -> Tensor:
+        return torch.arange(2.0 * math.prod(shape)).sin().view(2, *shape)  # `vmap` allows no random ones.
+
+    rows, upstream = numbers(n_rows, n_in), numbers(n_rows, n_out)
+    weight, bias = numbers(n_out, n_in), numbers(1, n_out)
+    # The output, and the gradients of the rows and of the weight
+    alone = [torch.addmm(bias[1], rows[1], weight[1].T), upstream[1] @ weight[1], upstream[1].T @ rows[1]]
+    ways: dict[_Rule | None, list[Tensor]] = {
+        None: [rows @ weight.mT + bias, upstream @ weight, (rows.mT @ upstream).mT],
+        _stacked_linear: [torch.baddbmm(bias, rows, weight.mT), upstream @ weight, upstream.mT @ rows],
+    }
+    for rule, results in ways.items():
+        if all(torch.equal(stacked[1], own) for stacked, own in zip(results, alone, strict=True)):
+            return rule
+    return _in_turn
 
 
 def _batch_norm(function: Any, input: Tensor, *statistics: Tensor | None, **options: Any) -> Tensor:
@@ -109,7 +128,6 @@ def _by_rule(rule: _Rule, function: Any, args: tuple[Any, ...], kwargs: dict[str
 
 
 _RULES: dict[Any, _Rule] = {
-    functional.linear: _linear,
     functional.batch_norm: _batch_norm,
     functional.layer_norm: _in_turn,
     functional.group_norm: _in_turn,
@@ -124,12 +142,19 @@ _ROUNDED_BY_POSITION = {
 }
 
 
+def _rule_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Rule | None:
+    if function is functional.linear and len(args) > 1:
+        rows, weight = args[:2]
+        if rows.dim() == weight.dim() == 2:
+            return _rule_for_linear(*rows.shape, len(weight))
+        return _in_turn
+    if function in _ROUNDED_BY_POSITION and not kwargs.get("inplace"):
+        fills_its_vectors = args[0].numel() % (2 * _VECTOR) == 0  # These kernels take two at a time.
+        return None if fills_its_vectors else _in_turn
+    return _RULES.get(function)
+
+
 def rounded_as_alone(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of that call under `vmap`."""
-    if args and function in _RULES:
-        return _by_rule(_RULES[function], function, args, kwargs)
-    if args and function in _ROUNDED_BY_POSITION and not kwargs.get("inplace"):
-        fills_its_vectors = args[0].numel() % (2 * _VECTOR) == 0  # These kernels take two at a time.
-        if not fills_its_vectors:
-            return _by_rule(_in_turn, function, args, kwargs)
-    return function(*args, **kwargs)
+    rule = _rule_for(function, args, kwargs) if args else None
+    return function(*args, **kwargs) if rule is None else _by_rule(rule, function, args, kwargs)

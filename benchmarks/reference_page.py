@@ -2,14 +2,15 @@
 
 python benchmarks/reference_page.py
 
-It rewrites docs/reproduction.md and two pictures. In the README and the other pages it rewrites whatever
+It rewrites docs/reproduction.md and three pictures. In the README and the other pages it rewrites whatever
 stands between `<!-- shipped: NAME -->` and `<!-- /shipped -->`; `Shipped.passages` has the names.
 """
 
+import math
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,18 +19,20 @@ from jinja2 import Template
 from matplotlib.figure import Figure
 
 import sweeps
-from sweeps.reports.advice import best_choices
-from sweeps.reports.build import views_of
-from sweeps.reports.joining import join_runs
-from sweeps.reports.overview import Reproduction
-from sweeps.reports.pair_tests import PairTests
-from sweeps.reports.render.formats import markdown_grid
-from sweeps.reports.standings import completed_datasets, standings_of, widely_run
-from sweeps.reports.stored import StoredFits
-from sweeps.reports.table import Row, Table, Value, percent, some
-from sweeps.reports.tables import claims, leaderboard, masks
-from sweeps.reports.verdicts import strongest
-from sweeps.reports.view import StudyView
+from sweeps.reports.build import overview_of
+from sweeps.reports.comparison import Comparison
+from sweeps.reports.comparison.claims import strongest
+from sweeps.reports.kinds import summary
+from sweeps.reports.kinds.claims import claim_tables
+from sweeps.reports.kinds.registry import KINDS
+from sweeps.reports.kinds.styling import Styler
+from sweeps.reports.kinds.values import cell_values
+from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.output.formats import markdown_grid
+from sweeps.reports.output.page import Finding
+from sweeps.reports.results import Results, join_runs
+from sweeps.reports.results.study import with_share
+from sweeps.reports.wording import percent, say, some
 from sweeps.store.store import Store
 
 ROOT = Path(__file__).parents[1]
@@ -39,11 +42,24 @@ PASSAGE = re.compile(r"(<!-- shipped: ([a-z-]+) -->).*?(<!-- /shipped -->)", re.
 
 def grid(table: Table, without: Sequence[str] = ()) -> str:
     """With three decimals, which is as far as these results can be trusted."""
-    rows = [
-        [replace(cell, digits=3) if isinstance(cell, Value) else cell for cell in row] for row in table.rows
-    ]
-    hidden = table.csv_only | {table.header.index(name) for name in without}
-    return markdown_grid(replace(table, rows=rows, csv_only=hidden))
+    for value in table.values():
+        value.digits = 3
+    return markdown_grid(replace(table, footer=[], csv_only=(*table.csv_only, *without)))
+
+
+def bullets(findings: Iterable[Finding]) -> str:
+    return "\n".join(f"- **{one.lead}** {one.text}" if one.lead else f"- {one.text}" for one in findings)
+
+
+def table_of(comparison: Comparison, kind: str) -> Table:
+    (table,) = Styler(comparison).items(KINDS[kind])
+    return table
+
+
+def values_of(results: Results, column: str) -> dict[str, Value]:
+    """By row."""
+    own = results.only([column])
+    return dict(zip(own.of_cells("row"), cell_values(own, own.study.metric), strict=True))
 
 
 class Shipped:
@@ -51,91 +67,70 @@ class Shipped:
 
     def __init__(self, out: Path) -> None:
         contents = Store(out).read()
-        stored = StoredFits(contents.fits)
         self.fits = contents.fits
-        self.views = views_of(join_runs(contents.runs, stored), stored)
-        self.reproduction = Reproduction(self.views)
-        self.subject = self.reproduction.subjects[0]
-        clean = [view for view in self.views if view.block.leaderboard and not view.at_highest_share.share]
-        self.arena = max(clean, key=lambda view: len(view.record.datasets), default=None)
-
-    def control_cells(self) -> dict[str, dict[str, Value]]:
-        """By control and dataset, each from the study that has the most of them."""
-        found: dict[str, dict[str, Value]] = {}
-        for view in (subject.view for subject in self.reproduction.subjects):
-            for control in view.block.controls:
-                own = [item for item in view.measured() if item.cell.column == control and not item.problem]
-                if len(own) > len(found.get(control, ())):
-                    found[control] = {item.row: item.value(view.metric) for item in own}
-        return found
+        self.overview = overview_of(Store(out), contents, join_runs(contents.runs, contents.fits))
+        self.studies = {own.study.name: own.results for own in self.overview.comparisons}
+        self.subject = self.overview.subjects[0]
+        self.seeds = say("method.seeds_named", self.subject.comparison.results.seeds)
+        self.gaps = self.subject.gaps.set_index("row").sort_index()
+        self.arena, _ = self.overview.broadest_leaderboard(dirty=False)
+        self.controls = {
+            name: values_of(own.results, name) for name, (own, _) in self.overview.controls.items()
+        }
 
     def cells_table(self) -> Table:
-        controls = self.control_cells()
-        rows: list[Row] = []
-        for gap in sorted(self.subject.gaps, key=lambda gap: gap.item.row):
-            beside = [cells.get(gap.item.row, "–") for cells in controls.values()]
-            rows.append([gap.item.row, Value(gap.printed.value), gap.ours, gap.difference, *beside])
-        return Table("", "", "", ["Dataset", "Published", "Here", "Difference", *controls], rows)
+        ours = values_of(self.subject.comparison.results, self.subject.column)
+        rows: list[Row] = [
+            [row, Value(gap.published), ours[row], Value(gap.difference, is_gap=True)]
+            + [cells.get(row, "–") for cells in self.controls.values()]
+            for row, gap in self.gaps.iterrows()
+        ]
+        return Table("", "", "", ["Dataset", "Published", "Here", "Difference", *self.controls], rows)
 
     def contamination_table(self) -> Table:
         """MCM at each share, beside its published cell of Table 1."""
-        view = next(view for view in self.views if view.record.name == "contamination")
-        published = {gap.item.row: gap.printed.value for gap in self.subject.gaps}
-        ours = {
-            (item.cell.dataset, item.cell.train_contamination): item.value(view.metric)
-            for item in view.only(["mcm"]).measured()
-        }
+        results = self.studies["contamination"]
+        by_share = {share: values_of(part, "mcm") for share, part in results.by_share.items()}
         rows: list[Row] = [
-            [name, Value(published[name]), *(ours[name, share] for share in view.by_share)]
-            for name in sorted(view.record.datasets)
+            [name, Value(self.gaps["published"].get(name, math.nan))]
+            + [values[with_share(name, share)] for share, values in by_share.items()]
+            for name in sorted(results.datasets)
         ]
-        return Table("", "", "", ["Dataset", "Published", *map(percent, view.by_share)], rows)
+        return Table("", "", "", ["Dataset", "Published", *map(percent, by_share)], rows)
 
     def studies_table(self) -> Table:
-        rows: list[Row] = []
-        for view in self.views:
-            items = view.measured()
-            complete = f"{sum(not item.problem for item in items):,} of {len(items):,}"
-            rows.append(
-                [view.title, some(view.record.datasets, 6), some(map(str, view.record.seeds)), complete]
-            )
+        rows: list[Row] = [
+            [
+                own.study.title,
+                some(own.datasets, 6),
+                some(own.seeds),
+                f"{own.of_cells('problem').count(''):,} of {len(own.cells):,}",
+            ]
+            for own in self.studies.values()
+        ]
         return Table("", "", "", ["Study", "Datasets", "Seeds", "Complete cells"], rows)
 
     def passages(self) -> dict[str, str]:
-        found = {"reproduction": " ".join(finding.text for finding in self.reproduction.findings())}
-        if self.arena is not None:
-            advice = [
-                f"**{one.lead}:** {one.text}" if one.lead else one.text for one in best_choices(self.views)
-            ]
-            found["arena"] = "\n".join(f"- {text}" for text in advice)
-            found["arena-table"] = arena_table(self.arena)
-        return found
-
-
-def arena_table(view: StudyView) -> str:
-    standings = standings_of(widely_run(view))
-    if standings is None:
-        return "No two methods have results on the same datasets."
-    table = leaderboard.leaders_table(view, standings, PairTests(view))
-    completed = completed_datasets(view)
-    table.header.append("Datasets run")
-    for row, standing in zip(table.rows, standings.without_labels, strict=True):
-        row.append(Value.count(int(completed[standing.column])))
-    return "\n\n".join([grid(table), table.caption, *table.notes])
+        leaders = table_of(self.arena, "leaders")
+        return {
+            "reproduction": bullets(summary.answers(self.overview)),
+            "arena": bullets(summary.advice(self.overview)),
+            "arena-table": "\n\n".join([grid(leaders), leaders.caption, *leaders.notes]),
+        }
 
 
 def page(out: Path) -> str:
     shipped = Shipped(out)
-    judged = shipped.reproduction.claims
+    verdicts, comparisons = claim_tables([*strongest(shipped.overview.claims).values()])
     template = Template(Path(__file__).with_suffix(".md").read_text("utf-8"), trim_blocks=True)
     text = template.render(
         shipped=shipped,
         grid=grid,
-        findings=shipped.reproduction.findings(),
-        verdicts=claims.verdicts_table(judged),
-        comparisons=claims.claims_table(strongest(judged)),
-        masks=masks.masks_table(shipped.subject.view),
-        missing=some(name for view in shipped.views for name in view.record.missing_datasets),
+        findings=bullets(summary.reproduction(shipped.overview)),
+        verdicts=verdicts,
+        comparisons=comparisons,
+        masks=table_of(shipped.subject.comparison, "masks"),
+        missing=some(name for own in shipped.studies.values() for name in own.study.record.missing_datasets),
         hardware=some(sorted(set(shipped.fits["device_name"].dropna()))),
     )
     return text + "\n"
@@ -146,24 +141,21 @@ def with_passages(text: str, passages: dict[str, str]) -> str:
 
 
 def figure(shipped: Shipped) -> Figure:
-    gaps = sorted(shipped.subject.gaps, key=lambda gap: gap.printed.value)
-    names = [gap.item.row + gap.ours.marks for gap in gaps]
+    gaps = shipped.gaps.sort_values("published")
+    names = [row + " ‡" * bool(warning) for row, warning in gaps["warning"].items()]
     drawing = Figure(figsize=(6.4, 4.8), layout="constrained")
     axes = drawing.subplots(subplot_kw={"xlabel": "Test AUC-PR", "xlim": (0, 1.02)})
     axes.grid(axis="y", color="#eeeeee")
-    printed = [gap.printed.value for gap in gaps]
-    axes.plot(printed, names, "o", color="black", fillstyle="none", markersize=8, label="MCM, published")
-    axes.plot(
-        [gap.ours.number for gap in gaps], names, "o", color="#0072B2", markersize=5, label="MCM, rerun"
-    )
+    axes.plot(gaps["published"], names, "ko", fillstyle="none", markersize=8, label="MCM, published")
+    axes.plot(gaps["ours"], names, "o", color="#0072B2", markersize=5, label="MCM, rerun")
     looks = [("x", "#D55E00"), ("+", "#009E73")]
-    for (control, cells), (marker, colour) in zip(shipped.control_cells().items(), looks, strict=False):
+    for (control, cells), (marker, colour) in zip(shipped.controls.items(), looks, strict=False):
         values = pd.Series({row: value.number for row, value in cells.items()})
-        label = shipped.subject.view.block.about.get(control, control)
-        axes.plot(values.reindex([gap.item.row for gap in gaps]), names, marker, color=colour, label=label)
+        label = shipped.subject.comparison.study.block.about.get(control, control)
+        axes.plot(values.reindex(gaps.index), names, marker, color=colour, label=label)
     drawing.legend(loc="outside upper center", ncols=2)
-    footer = f"Settings chosen on test labels; {shipped.subject.view.text.seeds}."
-    if any(gap.ours.warning for gap in gaps):
+    footer = f"Settings chosen on test labels; {shipped.seeds}."
+    if gaps["warning"].any():
         footer += " ‡ A fit of MCM did not learn."
     drawing.supxlabel(footer, fontsize=8)
     return drawing
@@ -173,8 +165,8 @@ def write_docs(out: Path) -> None:
     shipped = Shipped(out)
     (DOCS / "reproduction.md").write_text(page(out), "utf-8")
     figure(shipped).savefig(DOCS / "reproduction.png", dpi=130)
-    if shipped.arena is not None:
-        shutil.copy(out / f"report/figures/{shipped.arena.record.name}-time.png", DOCS / "arena.png")
+    shutil.copy(out / f"report/figures/{shipped.arena.study.name}-time.png", DOCS / "arena.png")
+    shutil.copy(out / "report/figures/summary.png", DOCS / "summary.png")
     passages = shipped.passages()
     for path in [ROOT / "README.md", *DOCS.glob("*.md")]:
         path.write_text(with_passages(path.read_text("utf-8"), passages), "utf-8")

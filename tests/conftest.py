@@ -14,7 +14,7 @@ from mcm.training import graphs
 from sweeps.cli import main
 from sweeps.execution.child import Child
 from sweeps.execution.worker import run_pack
-from sweeps.reports.naming import FIGURE_FORMATS
+from sweeps.reports.output.figure import FIGURE_FORMATS
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -54,7 +54,7 @@ def blank_figure_files(request, monkeypatch):
     """Writing figures takes most of a small run's time. They are still put together."""
     if request.path.parent.name != "reports" and not request.node.get_closest_marker("figures"):
         blank = dict.fromkeys(FIGURE_FORMATS, b"blank")
-        monkeypatch.setattr("sweeps.reports.figures.saving.save", lambda figure: blank)
+        monkeypatch.setattr("sweeps.reports.output.saving.save", lambda figure: blank)
 
 
 @pytest.fixture(autouse=True)

@@ -25,5 +25,5 @@ def test_the_wheel_holds_every_file_and_stays_under_ten_megabytes():
     (wheel,) = Path("dist").iterdir()
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if name.startswith(("mcm/", "sweeps/"))}
-    assert {"sweeps/data/oddbench.csv", "sweeps/reports/render/page.css"} <= packed == expected
+    assert {"sweeps/data/oddbench.csv", "sweeps/reports/wording/summary.jinja"} <= packed == expected
     assert wheel.stat().st_size < 10_000_000

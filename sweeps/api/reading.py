@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from mcm.errors import InputError
-from sweeps.reports.chosen_fits import selected_fits, study_view
-from sweeps.reports.comparing import Comparison, previous_version
-from sweeps.reports.stored import StoredFits
+from sweeps.reports.comparison.two_sides import changes, previous_version
+from sweeps.reports.output import Table
+from sweeps.reports.results import Results, join_runs, results_of
+from sweeps.reports.results.frames import as_frame
 from sweeps.store.damage import damage_notes
 from sweeps.store.store import Contents, Store
 
@@ -39,8 +40,12 @@ def load_scores(out: PathText, key: str) -> pd.DataFrame:
 
 def results(out: PathText, study: PathText | None = None, *, run: str | None = None) -> pd.DataFrame:
     """A study's selected fits: a row per column, dataset and seed, with parameters and metrics."""
-    contents = _read(Store(out))
-    return selected_fits(study_view(contents.runs, StoredFits(contents.fits), _text(study), run))
+    return as_frame(_results(_read(Store(out)), _text(study), run))
+
+
+def _results(contents: Contents, study: str | None, run: str | None) -> Results:
+    (found,) = results_of([join_runs(contents.runs, contents.fits, run).named(study)], contents.fits)
+    return found
 
 
 def compare(
@@ -53,29 +58,39 @@ def compare(
     metric: str | None = None,
 ) -> pd.DataFrame:
     """`mcm compare`, with one row per column and dataset."""
-    return comparison(out, other, _text(study), _listed(runs), _listed(columns), metric).frame()
+    sides = _two_sides(out, other, _text(study), _listed(runs), _listed(columns))
+    found = changes(*sides, metric, _listed(columns))
+    return pd.concat([change.cells for change in found], ignore_index=True)
 
 
-def comparison(
+def comparison_tables(
     out: PathText,
     other: PathText | None,
     study: str | None,
     runs: list[str],
     columns: list[str],
     metric: str | None,
-) -> Comparison:
+) -> list[Table]:
+    """What `mcm compare` prints."""
+    from sweeps.reports.kinds.two_sides import change_table
+
+    sides = _two_sides(out, other, study, runs, columns)
+    return [change_table(change, *sides) for change in changes(*sides, metric, columns)]
+
+
+def _two_sides(
+    out: PathText, other: PathText | None, study: str | None, runs: list[str], columns: list[str]
+) -> tuple[Results, Results]:
     for flag, values in (("--run", runs), ("--column", columns)):
         if len(values) > 2:
             raise InputError(f"{flag} is given {len(values)} times. Give it once for each side at most.")
-    sides = [_read(Store(place)) for place in (out, other) if place is not None]
+    stores = [_read(Store(place)) for place in (out, other) if place is not None]
     first_run, second_run, *_ = (*runs, None, None)
-    first = study_view(sides[0].runs, StoredFits(sides[0].fits), study, first_run)
-    second = study_view(sides[-1].runs, StoredFits(sides[-1].fits), study or first.record.name, second_run)
+    first = _results(stores[0], study, first_run)
+    second = _results(stores[-1], study or first.study.name, second_run)
     if other is None and not runs and len(columns) < 2:
-        first = previous_version(second.only(columns), sides[0].runs)
-    return Comparison(
-        first, second, metric or second.metric.name, (columns[0], columns[-1]) if columns else None
-    )
+        first = previous_version(second.only(columns), stores[0])
+    return first, second
 
 
 def report(out: PathText, *, run: str | None = None, metrics: str | Sequence[str] = ()) -> str:

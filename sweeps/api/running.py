@@ -18,7 +18,7 @@ from sweeps.reports.build import (
     refuse_foreign_files,
     write_report,
 )
-from sweeps.reports.render.terminal import print_table
+from sweeps.reports.output.terminal import print_table
 from sweeps.status.counts import counts_table
 from sweeps.store.reference import FOLDER, copy_reference
 from sweeps.store.store import Store

@@ -75,10 +75,10 @@ def compare(
     """Set a study's latest results beside its earlier ones, another store's, or another column's."""
     from rich.console import Console
 
-    from sweeps.api.reading import comparison
-    from sweeps.reports.render.terminal import print_table
+    from sweeps.api.reading import comparison_tables
+    from sweeps.reports.output.terminal import print_table
 
-    for table in comparison(out, other, study, runs or [], columns or [], metric).tables():
+    for table in comparison_tables(out, other, study, runs or [], columns or [], metric):
         print_table(table, Console())
 
 

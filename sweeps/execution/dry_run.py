@@ -17,7 +17,8 @@ from sweeps.planning.estimates import PROCESS_BYTES, TYPICAL_RATES, Rates, TimeM
 from sweeps.planning.packing import Pack, PackQueue
 from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware
-from sweeps.reports.table import Row, Table, Value, duration, some
+from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.wording import duration, some
 from sweeps.studies.request import Request
 
 

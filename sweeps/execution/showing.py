@@ -12,7 +12,7 @@ from rich.text import Text
 
 from sweeps.execution.progress import Progress
 from sweeps.execution.pulse import repeating
-from sweeps.reports.table import duration
+from sweeps.reports.wording import duration
 from sweeps.status.wording import progress_text, training_text
 
 # A log gets a line after each tenth of the time so far, but within these seconds.

@@ -1,35 +1,41 @@
-"""Builds a store's report, and what a run prints when it ends."""
+"""Takes a store through the five steps: for its report, and for what a run prints when it ends."""
 
+import gc
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
 
 from mcm.errors import InputError, unknown_name
-from sweeps.reports.advice import standing_in_words
-from sweeps.reports.drawing import code_digest, draw_pictures, picture_files
-from sweeps.reports.folder import ReportFolder, is_current, refuse_foreign_files
-from sweeps.reports.garbage import collecting_seldom
-from sweeps.reports.joining import JoinedRuns, describe_fault, join_runs
-from sweeps.reports.metrics import metrics_named, metrics_of
-from sweeps.reports.naming import CLAIMS, LARGEST_GAPS, PAGE, VERDICTS, file_stem, slug
-from sweeps.reports.overview import Overview
-from sweeps.reports.pair_tests import challengers
-from sweeps.reports.palette import assign_looks
-from sweeps.reports.picture import Picture
-from sweeps.reports.redaction import redacted
-from sweeps.reports.render.formats import to_csv, to_markdown
-from sweeps.reports.render.latex import to_latex
-from sweeps.reports.section import Section, printed_tables, study_section
-from sweeps.reports.stored import StoredFits
-from sweeps.reports.table import Table
-from sweeps.reports.view import Artifacts, StudyView
-from sweeps.store.records import RunRecord
+from sweeps.reports.comparison import MOST_COLUMNS, Comparison, Overview
+from sweeps.reports.kinds import background, naming, summary
+from sweeps.reports.kinds.claims import claim_tables
+from sweeps.reports.kinds.method import Method
+from sweeps.reports.kinds.pop_ups import pop_ups
+from sweeps.reports.kinds.registry import kinds_for
+from sweeps.reports.kinds.reproduction import largest_gaps
+from sweeps.reports.kinds.styling import Styler
+from sweeps.reports.output import Figure, Table
+from sweeps.reports.output.drawing import code_digest, drawing, file_name
+from sweeps.reports.output.figure import assign_looks
+from sweeps.reports.output.folder import ReportFolder, is_current
+from sweeps.reports.output.formats import to_csv, to_markdown
+from sweeps.reports.output.latex import to_latex
+from sweeps.reports.output.page import Item, Section, render_page
+from sweeps.reports.results import Results, join_runs, results_of
+from sweeps.reports.results.joining import JoinedRuns
+from sweeps.reports.results.redaction import redacted, without_paths
+from sweeps.reports.results.study import scene_of
+from sweeps.reports.wording import say
+from sweeps.store.damage import damage_notes
+from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.schema import is_own_measure
 from sweeps.store.store import Contents, Store
 from sweeps.studies.loading import built_in_studies
 
-__all__ = ["closing_lines", "has_report", "headline_tables", "refuse_foreign_files", "write_report"]
-
 _TABLE_WRITERS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
+_MOST_PRINTED_ROWS = 40
 
 
 def _stamp(contents: Contents, *options: str) -> str:
@@ -44,32 +50,62 @@ def has_report(store: Store, contents: Contents) -> bool:
     return is_current(store, _stamp(contents))
 
 
-def views_of(joined: JoinedRuns, stored: StoredFits, metrics: Sequence[str] = ()) -> list[StudyView]:
-    return [StudyView(study, stored, metrics) for study in joined.studies.values() if study.record.cells]
+def refuse_foreign_files(store: Store, planned: Iterable[StudyRecord] = ()) -> None:
+    """Raises InputError if a report on the stored and the planned studies might overwrite a user's file."""
+    folder = ReportFolder(store)
+    if folder.foreign:
+        contents = store.read(must_exist=False)
+        stored = [study.record for study in join_runs(contents.runs, contents.fits).studies.values()]
+        folder.refuse(filter(naming.possible_files([*planned, *stored]).fullmatch, folder.foreign))
 
 
-def _artifacts(store: Store, view: StudyView) -> Artifacts:
-    return store.artifacts(view.record.keys() if view.record.measure else ())
+def notes_on(joined: JoinedRuns) -> tuple[list[str], list[str]]:
+    """On the studies that cannot be used, and on the results that are left out."""
+    faults = [_fault(study, error) for study, error in joined.faults.items()]
+    return faults, [say("background.left_out", *left_out) for left_out in joined.left_out]
 
 
-def _views_of_run(contents: Contents, run: RunRecord) -> tuple[list[StudyView], JoinedRuns]:
-    """Its studies, with the comparable results of earlier runs."""
-    stored = StoredFits(contents.fits)
-    earlier = [other for other in contents.runs if other.id != run.id]
-    joined = join_runs([*earlier, run], stored)
-    views = {view.record.name: view for view in views_of(joined, stored)}
-    return [views[record.name] for record in run.studies if record.name in views], joined
+def _fault(what: str, error: Exception) -> str:
+    return say("background.fault", what, without_paths(f"{type(error).__name__}: {error}"))
+
+
+def _comparisons_of_run(
+    store: Store, contents: Contents, run: RunRecord
+) -> tuple[list[Comparison], JoinedRuns]:
+    """Of its studies, with the comparable results of other runs."""
+    joined = join_runs([*(other for other in contents.runs if other.id != run.id), run], contents.fits)
+    studies = [joined.studies[record.name] for record in run.studies if record.name in joined.studies]
+    found = results_of([study for study in studies if study.record.cells], contents.fits, store.artifacts)
+    return [Comparison(results) for results in found], joined
+
+
+def _printed_tables(comparison: Comparison) -> list[Table]:
+    def tables(printed: str) -> Iterator[Table]:
+        kinds = [kind for kind in kinds_for(comparison) if kind.printed == printed]
+        return (item for kind in kinds for item in Styler(comparison).items(kind) if isinstance(item, Table))
+
+    if alone := list(tables("alone")):
+        return alone
+    first = next((table for table in tables("first") if not table.is_folded), None) or next(tables("first"))
+    if len(first.rows) > _MOST_PRINTED_ROWS and first.footer:
+        first = replace(first, rows=[], notes=[say("tables.rows_unprinted", len(first.rows)), *first.notes])
+    # Said once is enough.
+    return [
+        first,
+        *(
+            replace(table, method="", notes=[note for note in table.notes if note not in first.notes])
+            for table in tables("always")
+        ),
+    ]
 
 
 def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterator[Table]:
-    """What a run prints when it ends."""
-    views, joined = _views_of_run(contents, run)
-    for view in views:
-        tables = printed_tables(view, _artifacts(store, view))
-        left_out = [note for note in joined.left_out if note.startswith(f"{view.record.name}: ")]
-        tables[-1].notes += left_out[:1]
-        if len(left_out) > 1:
-            tables[-1].notes.append(f"mcm status lists {len(left_out) - 1} more that are left out.")
+    """What a run prints when it ends. This does not import Matplotlib, and SciPy only for a test."""
+    comparisons, joined = _comparisons_of_run(store, contents, run)
+    for comparison in comparisons:
+        tables = _printed_tables(comparison)
+        if left_out := [own for own in joined.left_out if own.study == comparison.study.name]:
+            tables[-1].notes.append(say("background.left_out", *left_out[0], n_more=len(left_out) - 1))
         yield from tables
 
 
@@ -77,93 +113,149 @@ def closing_lines(store: Store, contents: Contents, run: RunRecord) -> list[str]
     """Where each newcomer to a leaderboard stands, and each column that `versus` names."""
     if not any(record.report.get("leaderboard") or record.report.get("versus") for record in run.studies):
         return []
-    views, _ = _views_of_run(contents, run)
     return [
-        f"{view.title}: {standing_in_words(view, column)}"
-        for view in views
-        for column in challengers(view)
-        if column in view.columns and not view.record.measure
+        f"{comparison.study.title}: {summary.standing_of(comparison, column)}"
+        for comparison in _comparisons_of_run(store, contents, run)[0]
+        for column in comparison.challengers
+        if column in comparison.results.columns and not comparison.study.record.measure
     ]
 
 
-def _name_apart(items: Sequence[Table | Picture], study: str, taken: set[str]) -> None:
-    """Two studies may both have a Table 1. The later one's files get its name in front."""
-    for item in items:
-        while item.name in taken:
-            item.name = f"{slug(study)}-{item.name}"
-        taken.add(item.name)
+def _legends(results: Results) -> list[list[str]]:
+    """The groups of names that may stand in one legend."""
+    groups = [results.columns, [cell.entry for cell in results.cells], [*map(scene_of, results.cells)]]
+    return [names for group in groups if len(names := list(dict.fromkeys(group))) <= MOST_COLUMNS]
 
 
-def _turn(view: StudyView) -> int:
-    """When a study's section is built, which also decides who keeps a file name that two studies want."""
-    if view.record.name not in built_in_studies():
-        return 2  # An edited copy must not take the place of the paper's table.
-    if view.block.leaderboard:
-        return 1  # Its tables take long, and the others' figures can be written meanwhile.
-    return 0
+class _Report:
+    """The tables and figures of all studies, in the sections of the page."""
+
+    def __init__(self, overview: Overview, faults: list[str]) -> None:
+        self.overview, self.faults = overview, faults
+        self.sections = {
+            own: Section(
+                naming.study_anchor(own.study.name),
+                own.study.title,
+                own.study.record.description,
+                is_open=own in overview.just_run and not own.study.block.leaderboard,
+            )
+            for own in overview.comparisons
+        }
+        self.across_studies = Section(
+            "part_claims", "Claims and published cells", "Beside what was measured here"
+        )
+        self.first_figure: Figure | None = None
+        self._stylers = {own: Styler(own) for own in overview.comparisons}
+
+    def _items(self, *, figures: bool) -> Iterator[tuple[Comparison, Item]]:
+        taken = {naming.SUMMARY} if figures else {naming.CLAIMS, naming.VERDICTS, naming.LARGEST_GAPS}
+        built_in = built_in_studies()  # An edited copy must not take the file names of the paper's tables.
+        for comparison in sorted(self.sections, key=lambda own: own.study.name not in built_in):
+            name = comparison.study.name
+            for kind in (kind for kind in kinds_for(comparison) if kind.is_figure == figures):
+                try:
+                    items = list(self._stylers[comparison].items(kind))
+                except Exception as error:  # Whatever is wrong with one of them, the others are still wanted.
+                    self.faults.append(_fault(f"{name}'s {kind.name}", error))
+                    continue
+                for item in items:
+                    while item.name in taken:  # Two studies may both have a Table 1.
+                        item.name = f"{naming.slug(name)}-{item.name}"
+                    taken.add(item.name)
+                    self.sections[comparison].items.append(item)
+                    yield comparison, item
+
+    def figures(self) -> list[Figure]:
+        from sweeps.reports.kinds.figures.summary import summary_figure  # This registers the figures.
+
+        legends = {own: _legends(own.results) for own in self.sections}
+        looks = assign_looks(names for groups in legends.values() for names in groups)
+        figures = []
+        for comparison, figure in self._items(figures=True):
+            assert isinstance(figure, Figure)
+            figure.looks = {name: looks[name] for names in legends[comparison] for name in names}
+            figures.append(figure)
+        self.first_figure = summary_figure(self.overview)
+        return [*figures, self.first_figure] if self.first_figure else figures
+
+    def tables(self) -> list[Table]:
+        overview, across = self.overview, self.across_studies.items
+        across += claim_tables(overview.claims) if overview.claims else ()
+        across += (
+            [] if overview.largest_gaps.empty else [largest_gaps(overview.largest_gaps, overview.comparisons)]
+        )
+        return [
+            item
+            for item in [*across, *(item for _, item in self._items(figures=False))]
+            if isinstance(item, Table)
+        ]
+
+    def page(self, contents: Contents, left_out: list[str], files: dict[str, bytes]) -> str:
+        overview, studies = self.overview, [own.results for own in self.sections]
+        sections = [self.across_studies] * bool(self.across_studies.items) + [*self.sections.values()]
+        for section in sections:
+            section.items = [item for item in section.items if isinstance(item, Table) or item.files]
+        fits = contents.fits[contents.fits["key"].isin({key for own in studies for key in own.statuses})]
+        methods, glossary, (cells, links) = (
+            {own: Method(own) for own in studies},
+            background.glossary(studies),
+            pop_ups(studies),
+        )
+        flattered = [own.study.title for own, method in methods.items() if method.used_test_labels]
+        warnings = [
+            say("summary.unfinished", background.fit_counts(studies)),
+            *self.faults,
+            *damage_notes(contents.damaged),
+        ]
+        warnings += [
+            *(text for method in methods.values() for text in method.warnings),
+            say("summary.flattered", flattered),
+        ]
+        return render_page(
+            sections,
+            "leaderboard" if any(own.study.block.leaderboard for own in overview.just_run) else "",
+            links,
+            files,
+            answers=summary.answers(overview),
+            figure=self.first_figure if self.first_figure and self.first_figure.files else None,
+            evidence=summary.evidence(overview, fits, bool(left_out)),
+            warnings=list(dict.fromkeys(filter(None, warnings))),
+            glossary=glossary,
+            pop_ups=cells
+            | {"datasets": [*glossary["dataset"].items()], "methods": [*glossary["method"].items()]},
+            provenance=background.provenance(studies, fits),
+            left_out=left_out,
+            runs=background.runs_shown(studies),
+        )
 
 
-def _study_sections(
-    store: Store, views: list[StudyView], faults: list[str]
-) -> Iterator[tuple[StudyView, Section]]:
-    tables = {
-        CLAIMS,
-        VERDICTS,
-        LARGEST_GAPS,
-        *(file_stem(view.record.name, "reproduction") for view in views),
-    }
-    figures: set[str] = set()
-    for view in sorted(views, key=_turn):
-        artifacts = _artifacts(store, view)
-        try:
-            section = study_section(view, artifacts)
-        except Exception as error:  # Whatever is wrong with one study, the others are still wanted.
-            faults.append(describe_fault(view.record.name, error))
-            continue
-        _name_apart(section.tables + section.details, view.record.name, tables)
-        _name_apart(section.pictures, view.record.name, figures)
-        yield view, section
+def overview_of(
+    store: Store, contents: Contents, joined: JoinedRuns, metrics: Sequence[str] = ()
+) -> Overview:
+    """`metrics` replace the studies' own."""
+    studies = [
+        replace(study, wanted_metrics=metrics) for study in joined.studies.values() if study.record.cells
+    ]
+    for name in metrics:
+        if studies and not any(study.metrics_named([name]) for study in studies):
+            raise unknown_name(
+                "metric", name, {own: None for study in studies for own in study.known_metrics}
+            )
+    return Overview(results_of(studies, contents.fits, store.artifacts))
 
 
-def _drawn_sections(
-    store: Store, views: list[StudyView], faults: list[str], n_jobs: int
-) -> dict[StudyView, Section]:
-    sections = {}
-
-    def pictures() -> Iterator[tuple[StudyView, list[Picture]]]:
-        for view, section in _study_sections(store, views, faults):
-            sections[view] = section
-            yield view, section.pictures
-
-    for view, error in draw_pictures(pictures(), assign_looks(views), ReportFolder(store), n_jobs).items():
-        faults.append(describe_fault(view.record.name, error))
-        del sections[view]
-    return {view: sections[view] for view in views if view in sections}
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Tables and figures are many small objects. Searching them for cycles as often as usual is slow."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
-def _refuse_unknown_metrics(names: Sequence[str], joined: JoinedRuns) -> None:
-    records = [study.record for study in joined.studies.values()]
-    for name in names:
-        if records and not any(metrics_named([name], record) for record in records):
-            known = {own: None for record in records for own in metrics_of(record)}
-            raise unknown_name("metric", name, known)
-
-
-def _files(sections: list[Section]) -> tuple[dict[str, bytes], dict[str, str]]:
-    """Each file's content, and for those of figures what they were made from."""
-    files, sources = {}, {}
-    for section in sections:
-        for table in section.tables + section.details:
-            for suffix, write in _TABLE_WRITERS.items():
-                files[f"report/tables/{table.name}.{suffix}"] = write(table).encode()
-        for picture in section.pictures:
-            for suffix, name in picture_files(picture).items():
-                files[name] = picture.files[suffix]
-                sources[name] = picture.source
-    return files, sources
-
-
-@collecting_seldom()
+@_collecting_seldom()
 def write_report(
     store: Store,
     contents: Contents,
@@ -172,26 +264,24 @@ def write_report(
     *,
     n_jobs: int = 1,
 ) -> list[str]:
-    """Returns a line for each study that could not be reported. `n_jobs` processes write the figures."""
-    from sweeps.reports.render.page import render_page
-
+    """Returns a line for whatever could not be reported. `n_jobs` processes write the figures."""
     if not contents.runs:
         raise InputError(
-            f"{store.location.text} has no run in runs/. Run a study with --out there; "
-            "stored fits are reused."
+            f"{store.location.text} has no run in runs/. Run a study there; stored fits are reused."
         )
     contents = redacted(contents)
-    stored = StoredFits(contents.fits)
-    joined = join_runs(contents.runs, stored, run_id)
-    _refuse_unknown_metrics(metrics, joined)
-    by_study = _drawn_sections(store, views_of(joined, stored, metrics), joined.faults, n_jobs)
-
-    overview = Overview(by_study)
-    sections = list(by_study.values())
-    reproduction = overview.reproduction.section()
-    if reproduction.tables or reproduction.details:
-        sections.insert(0, reproduction)
-    files, sources = _files(sections)
-    files[PAGE] = render_page(overview, sections, joined, contents).encode()
+    joined = join_runs(contents.runs, contents.fits, run_id)
+    faults, left_out = notes_on(joined)
+    left_out += [say("background.one_run", run_id)] * (run_id is not None and len(contents.runs) > 1)
+    report = _Report(overview_of(store, contents, joined, metrics), faults)
+    figures, files, sources = report.figures(), {}, {}
+    with drawing(figures, ReportFolder(store), n_jobs) as undrawn:
+        for table, (suffix, write) in product(report.tables(), _TABLE_WRITERS.items()):
+            files[f"report/tables/{table.name}.{suffix}"] = write(table).encode()
+    faults += [_fault(name, error) for name, error in undrawn.items()]
+    for figure in figures:
+        for suffix, content in figure.files.items():
+            files[file_name(figure, suffix)], sources[file_name(figure, suffix)] = content, figure.source
+    files[naming.PAGE] = report.page(contents, left_out, files).encode()
     ReportFolder(store).replace(files, sources, _stamp(contents, *filter(None, [run_id, *metrics])))
-    return joined.faults
+    return faults

@@ -3,7 +3,8 @@
 import math
 from statistics import fmean
 
-from sweeps.reports.table import Row, Table, Value, percent
+from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.wording import percent
 from sweeps.store.records import Cell, StudyRecord
 from sweeps.store.selection import DONE, Results, Selection
 

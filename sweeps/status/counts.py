@@ -6,7 +6,8 @@ from textwrap import indent
 
 import pandas as pd
 
-from sweeps.reports.table import Row, Table, Value, counted, some
+from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.wording import counted, some
 from sweeps.store.records import StudyRecord
 
 _STATES = ("ok", "diverged", "skipped", "failed", "missing")

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from sweeps.reports.joining import join_runs
-from sweeps.reports.stored import StoredFits
-from sweeps.reports.table import Row, Table, counted, duration, some
+from sweeps.reports.build import notes_on
+from sweeps.reports.output import Row, Table
+from sweeps.reports.results import join_runs
+from sweeps.reports.wording import counted, duration, some
 from sweeps.status.bests import bests_table
 from sweeps.status.counts import counts_table, tracebacks
 from sweeps.status.wording import progress_text, training_text
@@ -30,11 +31,12 @@ class Status:
 def read_status(store: Store) -> Status:
     live, dead = read_beats(store.location)  # First, so that a run that has just ended has its last fits.
     contents = store.read(must_exist=not live)
-    joined = join_runs(contents.runs, StoredFits(contents.fits))
+    joined = join_runs(contents.runs, contents.fits)
     studies = [study.record for study in joined.studies.values()]
     counts, is_complete = counts_table(studies, contents.fits, is_live=bool(live))
     counts.notes += damage_notes(contents.damaged, store.location.describe(""))
-    counts.notes += joined.faults + joined.left_out
+    faults, left_out = notes_on(joined)
+    counts.notes += faults + left_out
 
     live_ids = {beat.run for beat in live}
     current = [run for run in contents.runs if run.id in live_ids] or contents.runs[-1:]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from rich.console import Console
 
 from mcm.errors import InputError
-from sweeps.reports.render.terminal import print_table
+from sweeps.reports.output.terminal import print_table
 from sweeps.status.view import Status, read_status
 from sweeps.store.store import Store
 

@@ -1,6 +1,6 @@
 """A live run's activity, as sentences."""
 
-from sweeps.reports.table import counted, duration, some
+from sweeps.reports.wording import counted, duration, some
 from sweeps.store.heartbeat import Activity
 
 

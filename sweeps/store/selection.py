@@ -106,6 +106,8 @@ class Selection:
     def keys(self, cell: Cell, rule: str | None = None) -> list[str]:
         """One for each seed. Without a rule, the cell's own decides."""
         rule = rule or cell.rule or self._record.select
+        if all(len(by_seed) == 1 for by_seed in cell.keys):  # Most cells of a leaderboard
+            return [key for (key,) in cell.keys]
         if rule != "transfer":
             return chosen_keys(rule, cell, self._results)
         pick = self.best_elsewhere(cell, without=cell.dataset)

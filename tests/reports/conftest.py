@@ -1,6 +1,7 @@
 """Stores whose every number is chosen by the test, so that the answers can be worked out by hand."""
 
 import html
+import json
 import re
 import shutil
 import warnings
@@ -14,8 +15,7 @@ import pytest
 
 import sweeps
 from sweeps.data.sources import catalogue
-from sweeps.reports import build
-from sweeps.reports.figures import saving
+from sweeps.reports.output import drawing, saving
 from sweeps.store.records import BUILT_IN_METRICS, Cell, RunRecord, StudyRecord
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store, new_id
@@ -140,10 +140,25 @@ class MadeUp:
             warnings.filterwarnings("error", ".* left out of the report")
             sweeps.report(self.out, **options)
 
-    def answers(self, question):
-        """The sentences under one heading at the top of the page."""
-        part = self.text("index.html").split(f"<dt>{question}</dt>")[1].split("</dd>")[0]
-        return [html.unescape(re.sub("<[^>]+>", "", text)) for text in re.findall("<p>(.*?)</p>", part)]
+    def answers(self, question=None):
+        """The sentences of the page's first screen, or those under one heading of the statistics."""
+        start, end = (f"<dt>{question}</dt>", "</dd>") if question else ('id="first_screen"', "</div>")
+        part = self.text("index.html").split(start)[1].split(end)[0]
+        texts = [
+            re.sub("<a .*</a>|<[^>]+>", "", text) for text in re.findall("<p>(.*?)</p>", part, re.DOTALL)
+        ]
+        return [" ".join(html.unescape(text).split()) for text in texts]
+
+    def command(self, study, row, column):
+        """The one that a cell's pop-up shows."""
+        pop_ups = json.loads(self.text("index.html").split('id="pop_ups">')[1].split("</script>")[0])
+        texts = pop_ups["texts"]
+        (words,) = [
+            words
+            for at, facts, words, *_ in pop_ups["cells"]
+            if (pop_ups["studies"][at]["title"], texts[facts[0]], texts[facts[1]]) == (study, row, column)
+        ]
+        return " ".join(texts[word] for word in words)
 
     def text(self, name):
         return (self.out / "report" / name).read_text("utf-8")
@@ -159,15 +174,12 @@ def store(request, monkeypatch):
         made_up.figures.append(figure)
         return dict.fromkeys(("png", "pdf", "svg"), str(len(made_up.figures)).encode())
 
-    def leave_blank(pictures, looks, folder, n_jobs):
-        for _, own in pictures:
-            for picture in own:
-                picture.files = dict.fromkeys(("png", "pdf", "svg"), b"blank")
-        return {}
+    def leave_blank(figure):
+        return dict.fromkeys(("png", "pdf", "svg"), b"blank")
 
     monkeypatch.setattr(saving, "save", keep)
     if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr(build, "draw_pictures", leave_blank)
+        monkeypatch.setattr(drawing, "_files_or_fault", leave_blank)
     return made_up
 
 

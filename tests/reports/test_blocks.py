@@ -32,15 +32,17 @@ report:
 @pytest.mark.slow
 def test_records_of_the_release_give_the_releases_tables(release_store):
     tables = {path.stem: pd.read_csv(path) for path in Path("results/report/tables").glob("*.csv")}
+    shutil.rmtree("results/report")
     release_store.report()
     assert {f"table-{number:02}" for number in range(1, 19)} <= set(tables)
-    claims = tables.pop("claims")  # It now has a row for each comparison.
-    assert set(claims.columns) <= set(pd.read_csv("results/report/tables/claims.csv").columns)
+    del tables["claims"]  # It now has a row for each comparison.
     # Since then, times include tuning, overrides are those that were used, and inherited settings are shown.
     corrected = ["Training time", "Share of time", "basis", "Setting"]
     for name, before in tables.items():
         if name.startswith("contamination"):  # No average spans shares of contamination any more.
             before = before[before.iloc[:, 0].str.endswith("contaminated")]
+        if name in ("table-04", "anomaly-types-ranking"):  # Types of anomaly are now averaged before ranking.
+            before = before[before.iloc[:, 0] != "Average rank"] if "table" in name else before[:0]
         if len(before):
             before = before.drop(columns=corrected, errors="ignore")
             now = pd.read_csv(f"results/report/tables/{name}.csv")
@@ -54,13 +56,17 @@ def test_every_study_gives_the_same_tables_under_another_name(release_store):
     (run,) = Store("results").read().runs
     copies = [replace(record, name=f"my-{record.name}") for record in run.studies]
     Store("results").write_run(replace(run, id=new_id(), studies=copies))
+    shutil.rmtree("results/report")
     release_store.report()
     for number in range(1, 19):
         (copy,) = release_store.files(f"tables/my-*-table-{number:02}.md")
         assert release_store.text(f"tables/{copy}") == release_store.text(f"tables/table-{number:02}.md")
     assert len(release_store.files("figures/my-*-figure-*.svg")) == 11
-    claims = release_store.table("claims").groupby(["Claim", "rival"])["As run"]
-    assert claims.agg(["size", "nunique"]).eq([2, 1]).all(axis=None)
+    claims = release_store.table("claims").drop(columns="basis")
+    copied = claims.index.str.contains(r"\[my-")
+    assert sorted(claims[copied].to_csv(index=False).split()) == sorted(
+        claims[~copied].to_csv(index=False).split()
+    )
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import pytest
 from helpers import TINY, run_inline, write
 
-from sweeps.reports.table import some
+from sweeps.reports.wording import some
 
 
 def test_names_with_commas_stay_apart_in_a_list():

@@ -51,8 +51,8 @@ def test_a_method_has_one_colour_in_all_figures(store):
     for axes in (
         axes for figure in store.figures for axes in figure.axes[:1] if axes.get_xlabel() == "AUC-ROC"
     ):
-        for label, diamond in zip(axes.get_yticklabels(), axes.containers, strict=True):
-            colours.setdefault(label.get_text(), []).append(diamond[0].get_color())
+        for label, colour in zip(axes.get_yticklabels(), axes.collections[-1].get_facecolors(), strict=True):
+            colours.setdefault(label.get_text(), []).append(tuple(colour))
     assert [len(colours[name]) for name in "xzyw"] == [2, 2, 1, 1]
     assert all(len(set(found)) == 1 for found in colours.values())
     assert len({colours[name][0] for name in "zwx"}) == 3

@@ -1,5 +1,6 @@
 """Under report/, nothing is lost and nothing is drawn twice."""
 
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,7 +11,7 @@ from helpers import run_inline
 
 from mcm.errors import InputError
 from sweeps.reports.build import has_report, refuse_foreign_files
-from sweeps.reports.naming import possible_files
+from sweeps.reports.kinds.naming import possible_files
 from sweeps.store.location import Location
 from sweeps.store.store import Store
 
@@ -53,6 +54,7 @@ def test_a_foreign_file_in_the_way_is_refused(store, refused, name):
 
 @pytest.mark.slow
 def test_every_file_of_a_report_is_foreseen_before_training(release_store):
+    shutil.rmtree("results/report")
     release_store.run("s", release_store.field("abcdef", "xyz"), protocol="fair", select="label-free")
     release_store.report()
     foreseen = possible_files(record for run in Store("results").read().runs for record in run.studies)
@@ -61,16 +63,10 @@ def test_every_file_of_a_report_is_foreseen_before_training(release_store):
     assert [name for name in written if not foreseen.fullmatch(name)] == []
 
 
-@pytest.mark.slow
-def test_a_report_of_the_release_is_replaced_without_loss(release_store):
-    mine = plant("tables/notes.tex", "tables/table-99.csv", "figures/figure-11.png", "figures/figure-11.pdf")
-    refuse_foreign_files(Store("results"))
-    release_store.report(metrics="f1")
-    assert not release_store.files("built-from.txt")
-    assert release_store.files("figures/benchmark-time.*") == [
-        f"benchmark-time.{s}" for s in ("pdf", "png", "svg")
-    ]
-    assert [path.read_text() for path in mine] == ["mine"] * 4
+def test_a_report_that_kept_no_list_of_its_files_is_never_written_over(release_store, refused):
+    before = release_store.text("index.html")
+    assert "Move or delete it" in refused("report results")
+    assert release_store.text("index.html") == before
 
 
 def test_a_build_that_was_cut_short_leaves_nothing_in_the_way(store, monkeypatch):

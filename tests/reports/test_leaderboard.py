@@ -47,8 +47,11 @@ def test_the_page_opens_with_the_best_choices_and_their_cost(store):
     assert leaders["Time"].to_dict() == {"slow": 100, "quick": 2, "wasteful": 50, "free": 0.5}
     assert leaders["Best trade-off"].dropna().index.tolist() == ["slow", "quick", "free"]
     assert leaders["Elo"].to_dict() == store.table("s-ranking")["Elo"].drop("peeking").to_dict()
-    best, for_the_time = store.answers("Which detector")
-    assert best.startswith(f"Without labels: slow, Elo {leaders.loc['slow', 'Elo']:.0f} (")
+    best, how_to_run, for_the_time = store.answers("Which detector")
+    assert best.startswith(
+        f"Without labels, with clean training rows: slow, Elo {leaders.loc['slow', 'Elo']:.0f} ("
+    )
+    assert "mcm run s -d TABLE -m slow" in how_to_run
     assert "free (0.5 s), quick (2.0 s), slow (1.7 min)" in for_the_time
     (axes,) = [axes for figure in store.figures for axes in figure.axes if "Seconds" in axes.get_xlabel()]
     assert axes.get_lines()[-1].get_xdata().tolist() == [0.5, 2, 100]
@@ -63,7 +66,7 @@ def test_a_method_on_a_subset_meets_the_others_only_there(store):
     assert store.table("s-leaders")["AUC-PR"].to_dict() == pytest.approx(
         {"x": 0.55, "yy": 0.45, "zzz": 0.4}, abs=0.01
     )
-    assert "that they completed: deep (7)." in store.text("tables/s-leaders.md")
+    assert "for an average or a rank: deep (7 of 14)." in store.text("tables/s-leaders.md")
     common = store.table("s-in-common")
     assert common.index.tolist() == ["x", "deep", "yy", "zzz"]
     assert common["Datasets in the study"].tolist() == [14, 7, 14, 14]
@@ -80,8 +83,8 @@ def test_by_size_on_unseen_datasets_and_with_dirty_rows(store):
     assert bands[["under 2,000 rows (8)", "20,000 rows or more (6)"]].idxmax().tolist() == ["ours", "rival"]
     assert store.table("s-unseen").index.tolist() == ["rival", "ours"]
     assert store.table("s-datasets")["Used to develop ours"].tolist() == ["yes"] * 8 + ["no"] * 6
-    best, unseen, _, sizes, with_dirt = store.answers("Which detector")
-    assert best.startswith("Without labels: ours")
+    best, _, _, unseen, sizes, with_dirt = store.answers("Which detector")
+    assert best.startswith("Without labels, with clean training rows: ours")
     assert unseen.startswith("ours was developed on 8 of the datasets.")
     assert "On the 6 that no method was developed on, ours ranks 2 of 2" in unseen
     assert "20,000 rows or more: rival" in sizes

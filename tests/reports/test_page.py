@@ -51,35 +51,51 @@ def page(browser, full_store):
 
 
 def test_the_first_screen_gives_the_answer(page):
-    answers = page.locator("#answers")
+    answers = page.locator("#first_screen")
     box = answers.bounding_box()
     assert box["y"] + box["height"] < page.viewport_size["height"]
-    for phrase in (
-        "on 23 datasets",
-        "359 of 360 cells",
-        "4 failed",
-        "MCM's mean AUC-PR over 20 datasets",
-        "mcm has the best average rank",
-        "significant",
-    ):
+    for phrase in ("MCM is a neural network", "Does its paper hold?"):
         assert phrase in answers.inner_text()
-    assert "ICLR 2024" in page.locator("#provenance").text_content()
+    assert answers.locator("img").count() == 1
+    assert "mean AUC-PR" not in page.locator("header").inner_text()  # The statistics are a click away.
+    answers.get_by_role("link", name="Details").last.click()
+    for phrase in ("on 23 datasets", "359 of 360 cells", "4 failed", "MCM's mean AUC-PR over 20 datasets"):
+        assert phrase in page.locator("#the_statistics").inner_text()
+    ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => element.id)")
+    assert len(set(ids)) == len(ids)
+    assert "ICLR 2024" in page.locator("#part_provenance").text_content()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate(
         "[...document.links].every(link => link.download || document.querySelector(link.hash))"
     )
 
 
+def test_back_returns_from_a_link_and_from_a_pop_up(page):
+    page.evaluate("scrollTo(0, 300)")
+    page.locator("nav").get_by_role("link", name="Table 5").click()
+    page.wait_for_function("scrollY > 1000")
+    page.go_back()
+    page.wait_for_function("scrollY == 300")
+    dialog = page.locator("dialog")
+    page.locator("#table-01 [data-cell]").first.click()
+    title = dialog.locator("h3").inner_text()
+    dialog.locator("[data-dataset]").first.click()
+    page.go_back()
+    page.wait_for_function("title => document.querySelector('dialog h3').innerText == title", arg=title)
+    page.go_back()
+    page.wait_for_function("!document.querySelector('dialog').open")
+
+
 def test_no_table_at_the_front_is_cut_off(page):
     assert page.viewport_size["width"] == 1_280
     assert page.evaluate(
-        "[...document.querySelectorAll('#reproduction .scroll')].map(s => s.scrollWidth - s.clientWidth)"
+        "[...document.querySelectorAll('#part_verdicts .scroll')].map(s => s.scrollWidth - s.clientWidth)"
     ) == [0]
 
 
 def follow(page, anchor):
     """As a link to it would."""
-    page.evaluate("anchor => unfold(anchor)", anchor)
+    page.evaluate("anchor => unfold(anchor).scrollIntoView()", anchor)
     return page.locator(anchor)
 
 
@@ -112,6 +128,7 @@ def test_a_cell_leads_to_its_seeds_its_dataset_and_its_method(page, full_store):
     shown = [row.split("\t")[:2] for row in dialog.locator("tbody tr").all_inner_texts()]
     assert shown == [[str(fit.seed), f"{fit.auc_pr:.4f}"] for fit in fits.itertuples()]
     assert f"k={fits['k'].iloc[0]}" in dialog.inner_text()
+    assert "Some CPU" in dialog.inner_text()
     assert (
         dialog.locator("pre")
         .inner_text()
@@ -129,7 +146,7 @@ def test_csv_pdf_and_latex_come_from_the_page(page, full_store):
 
     for place, link, name in (
         ("#field-auc-pr", "CSV", "tables/field-auc-pr.csv"),
-        ("#picture-field-elo", "PDF", "figures/field-elo.pdf"),
+        ("#figure_field-elo", "PDF", "figures/field-elo.pdf"),
     ):
         with page.expect_download() as started:
             follow(page, place).get_by_role("link", name=link).click()
@@ -150,7 +167,7 @@ def test_a_phone_gets_a_short_page_with_every_cell_and_whole_figures(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.evaluate(RIGHTMOST) <= 375
     assert page.evaluate("[...document.images].every(image => image.getBoundingClientRect().right <= 375)")
-    figure = page.locator("#picture-field-time")
+    figure = page.locator("#figure_field-time")
     figure.get_by_role("button", name="Enlarge").click()
     assert figure.locator("img").bounding_box()["width"] > 700
 
@@ -182,5 +199,5 @@ def test_latex_compiles(full_store, layout, packages):
     )
     log = built.stdout.decode(errors="replace")
     assert built.returncode == 0, log[-2_000:]
-    assert layout == "onecolumn" or not re.findall(r"Overfull \\hbox.*|Float too large.*", log)
+    assert not re.findall(r"Float too large.*" + r"|Overfull \\hbox.*" * (layout == "twocolumn"), log)
     assert re.search(r"<b>a.b&c%</b>", subprocess.check_output(["pdftotext", "all.pdf", "-"], text=True))

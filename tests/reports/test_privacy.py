@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from helpers import write
+from helpers import run_inline, write
 
 from sweeps.store.schema import VERSION_KEY
 
@@ -78,3 +78,15 @@ def test_an_old_store_that_holds_secrets_gives_a_report_without_them(store, comm
     store.report()
     assert not re.findall("sk-[gfs]|271828|hunter2|alice|Zebedee", everything_in(store))
     assert store.table("s-auc-pr").loc["a"].tolist()[:2] == [0.5, 0.5]
+
+
+@pytest.mark.slow
+def test_a_report_of_a_private_table_is_as_private(store):
+    np.savez("t.npz", X=np.random.default_rng(0).normal(size=(60, 2)), y=np.arange(60) < 12)
+    Path("t.npz").chmod(0o600)
+    run_inline(write("s.yaml", "methods: [ecod]"), datasets="t.npz", seeds=0)
+    for _ in range(2):
+        modes = {path.stat().st_mode & 0o777 for path in Path("results/report").rglob("*.*")}
+        assert modes == {0o600}
+        shutil.rmtree("results/report")
+        store.report()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.stats import binom, wilcoxon
 from sklearn.linear_model import LogisticRegression
 
-from sweeps.reports.differences import Difference
-from sweeps.reports.statistics import alike_groups, elo_ratings, friedman_p, holm, wilcoxon_p, win_rates
+from sweeps.reports.comparison.ratings import elo_ratings, win_rates
+from sweeps.reports.comparison.rules import Difference, alike_groups, friedman_p, holm_factors, wilcoxon_p
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store
 
@@ -37,22 +37,18 @@ def test_p_values_win_rates_and_the_winner(store):
     ranking = store.table("s-ranking")
     assert ranking["Average rank"].to_dict() == pytest.approx({"mcm": 1, "lof": 13 / 6, "ecod": 17 / 6})
     assert ranking.index.tolist() == ranking["Elo"].sort_values(ascending=False).index.tolist()
-    page = store.text("index.html")
-    assert (
-        "mcm has the best average rank among 3 methods on 6 datasets, then lof (mean AUC-PR 0.725 and 0.600)"
-        in page
-    )
-    low, high = store.table("s-statistics", "Column", "Against").loc[("mcm", "lof"), ["Low", "High"]]
-    assert (
-        f"Its lead is +0.125 (95% interval {low:+.3f} to {high:+.3f}, p &lt; 0.0001), which is significant."
-        in page
-    )
-    assert holm(np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert store.answers() == [
+        "s: mcm has the best average rank among 3 columns on 6 datasets, with a mean AUC-PR of 0.725. "
+        "It is significantly ahead of every other."
+    ]
+    p_values = np.array([0.04, 0.01, 0.03, 0.9])
+    assert p_values * holm_factors(p_values) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
-@given(st.lists(st.integers(-4, 6).filter(bool), min_size=6, max_size=6))
-def test_the_signed_rank_test_is_scipys_also_with_ties(gaps):
-    assert wilcoxon_p(pd.DataFrame({"x": gaps, "y": 0}), "x", "y") == pytest.approx(wilcoxon(gaps).pvalue)
+def test_pairs_that_are_tested_together_get_the_p_that_each_would_get_alone():
+    gaps = {"ties": [1, 1, 2, -2, 3, 4, 5], "plain": [1, 2, 3, -4, 5, 6, 7], "zero": [0, 1, 2, -3, 4, 5, 6]}
+    found = wilcoxon_p(pd.DataFrame(gaps).assign(rival=0), [(name, "rival") for name in gaps])
+    assert found == pytest.approx([wilcoxon([gap for gap in own if gap]).pvalue for own in gaps.values()])
 
 
 def test_friedmans_test_allows_for_ties():
@@ -124,10 +120,10 @@ def test_fitting_tuning_and_scoring_are_timed_apart(store):
     Store("results").add(Delivery([Result(**row) for row in stage]))
     store.report()
     # Dataset b counts for neither, as one column lacks it.
-    times = store.table("s-ranking")[["Fitting", "Tuning", "Scoring", "Training time", "Share of time"]]
-    assert times.loc["searched"].tolist() == pytest.approx([4, 16, 0.4, 20, 20 / 52])
-    assert times.loc["tuned"].tolist() == pytest.approx([2, 30, 0.2, 32, 32 / 52])
-    (axes,) = [axes for axes in store.figures[-1].axes if "fitting" in axes.get_xlabel()]
+    times = store.table("s-ranking")[["Fitting", "Tuning", "Scoring", "Training time"]]
+    assert times.loc["searched"].tolist() == pytest.approx([4, 16, 0.4, 20])
+    assert times.loc["tuned"].tolist() == pytest.approx([2, 30, 0.2, 32])
+    (axes,) = [axes for figure in store.figures for axes in figure.axes if "fitting" in axes.get_xlabel()]
     assert axes.get_lines()[0].get_xydata().tolist() == [[10, 0.9]]  # Per dataset and seed
 
 
@@ -137,4 +133,4 @@ def test_a_figure_does_not_count_cases_of_one_dataset_as_datasets(store):
     store.run("s", {("a", method, kind): [[0.5]] for method in ("lof", "ecod") for kind in kinds})
     store.report()
     titles = {axes.get_title() for figure in store.figures for axes in figure.axes}
-    assert {title for title in titles if title.startswith("Mean over")} == {"Mean over 3 cases"}
+    assert {title for title in titles if title} == {"a"}

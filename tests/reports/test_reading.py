@@ -12,9 +12,6 @@ from scipy.stats import ttest_rel
 
 import sweeps
 from mcm.errors import InputError
-from sweeps.reports.chosen_fits import study_view
-from sweeps.reports.rerun import rerun_command
-from sweeps.reports.stored import StoredFits
 from sweeps.store.store import Store
 
 
@@ -77,7 +74,7 @@ def test_a_shipped_fit_has_no_scores_to_load(store):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", ["knn", "changed", "own/d.py:D"])
-def test_a_cells_command_trains_its_fits_again(store, mcm, column):
+def test_a_cells_command_gives_its_number_and_trains_its_fits_again(store, mcm, column):
     Path("own").mkdir()
     write("own/d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
     table = orders(80).assign(odd=np.arange(80) % 8 == 0)
@@ -96,12 +93,13 @@ methods:
         "label": "odd",
     }
     train_inline(write("s.yaml", study), datasets="my orders.csv", methods=["all", "own/d.py:D"], **flags)
-    contents = Store("results").read()
-    view = study_view(contents.runs, StoredFits(contents.fits), None)
-    (item,) = view.only([column.removeprefix("own/")]).measured()
-    _, *words = shlex.split(rerun_command(view, item.cell))
+    store.report()
+    name = column.removeprefix("own/")
+    _, *words = shlex.split(store.command("s", "my orders", name))
     assert mcm("", *words, "--executor", "inline", "--no-report").status == 0
-    assert sweeps.results("rerun").query("column == @item.cell.column")["key"].tolist() == item.keys
+    again, first = (sweeps.results(out).set_index("column").loc[name] for out in ("rerun", "results"))
+    assert again["key"].tolist() == first["key"].tolist()
+    assert again["auc_pr"].mean() == pytest.approx(store.table("s-auc-pr").loc["my orders", name])
 
 
 def test_a_comparison_names_each_run_and_its_commit(store, mcm):

@@ -31,10 +31,11 @@ def test_published_cells_gaps_and_the_control(store):
     )
     assert (wine["Within spread"], pima["Within spread"]) == ("no", "yes")  # 0.75 ± 0.07 against 0.7389
     assert "displaced" in cells.loc[("pima", "lof", "AUC-PR"), "Doubtful"]
-    claims = store.table("claims").groupby("claim").first()
-    assert claims.loc["MCM has the best average", "Published mean"] == pytest.approx((0.9335 + 0.7389) / 2)
-    assert claims.loc["Each ablated part helps", "Control"] == 0.9  # From the benchmark
-    assert "norm" not in store.table("table-01")
+    assert set(store.table("ablation-reproduction")["Control"].round(9)) == {0.9, 0.95}  # From the benchmark
+    shown = store.table("table-01")
+    assert shown.loc["wine", ["norm", "mcm published"]].tolist() == [0.9, 0.9335]
+    assert shown.loc["Average", "mcm published"] == pytest.approx((0.9335 + 0.7389) / 2)
+    assert "Controls: norm (a row's length with no training)." in store.text("tables/table-01.md")
     largest = store.table("largest-gaps")["Difference"]
     assert largest.iloc[0] == pytest.approx(0.6 - 0.1253)
     assert largest.abs().is_monotonic_decreasing
@@ -52,9 +53,9 @@ def test_a_fit_that_did_not_learn_is_no_plain_reproduction(store):
     average = store.table("benchmark").loc["Average", ["AUC-PR", "Published AUC-PR"]]
     assert average.tolist() == pytest.approx([(0.889 + 0.93) / 2, cells["Published"].mean()])
     assert store.table("table-01").loc["wbc", "mcm warning"] == "did not learn"
-    assert "| wbc | 0.8890 ‡ |\n| wine | 0.9300 |" in store.text("tables/table-01.md")
+    assert "| wbc | 0.8890 ‡ [0.8887] |\n| wine | 0.9300 [0.9335] |" in store.text("tables/table-01.md")
     assert "In 1 of those a fit did not learn" in store.text("index.html")
-    (axes,) = store.figures[-1].axes
+    (axes,) = store.figures[-2].axes  # The first screen's picture comes last.
     curves = [(line.get_linestyle(), line.get_ydata()[-1]) for line in axes.get_lines()[:2]]
     assert curves == [("--", pytest.approx(1.18 / 1.2)), ("-", pytest.approx(0.5 / 1.2))]
 
@@ -75,7 +76,7 @@ def test_a_users_own_published_cells(store):
     assert places.tolist() == ["1 of 2", "2 of 2"]
 
 
-def test_the_page_opens_with_five_sentences_from_the_most_evidence(store):
+def test_the_page_opens_with_what_has_the_most_evidence(store):
     def columns(datasets, **values):
         return {
             (name, column): [[value + at % 2 * (column == "mcm") / 50]]
@@ -98,6 +99,12 @@ def test_the_page_opens_with_five_sentences_from_the_most_evidence(store):
     assert claims.startswith("Of 4 claims, 2 are supported (“At the published settings")
     assert "1 is contradicted (“MCM beats its own network without masks”) and 1 is not settled" in claims
     assert "furthest from it on glass (+0.529), census (+0.478)" in gaps
+    what, holds = store.answers()
+    assert what.startswith("What is MCM? MCM is a neural network that finds unusual rows in a table")
+    assert holds.endswith(
+        "of 4 tested claims 2 are confirmed and 1 is refuted, and it does not clearly beat a simple stand-in "
+        "(MCM's own network with no masks)."
+    )
 
 
 def test_the_masks_table_leaves_out_fits_without_the_check(store):

@@ -37,7 +37,7 @@ def test_cells_averages_ranks_and_places(store):
     assert shown.loc["Average rank", ["ecod", "lof", "mcm"]].tolist() == [2.5, 2.25, 1.25]
     assert store.table("table-05").loc["wine", "mcm"] == 0.875  # Of the setting that AUC-PR chose
     markdown = store.text("tables/table-01.md")
-    assert "| wine | <ins>0.6100</ins> ± 0.0000 | 0.6000 ± 0.0000 | **0.7500** ± 0.0707 |" in markdown
+    assert "| 0.6000 ± 0.0000 [0.1253] | **0.7500** ± 0.0707 [0.9335] |" in markdown
     assert "| Average rank | 2.50 | <ins>2.25</ins> | **1.25** |" in markdown
     for phrase in (
         "Protocol: released",
@@ -112,7 +112,7 @@ def test_incomplete_cells_are_marked_counted_and_kept_out_of_every_average(store
     for phrase in (
         "| 0.9900 † 1 of 2 failed |",
         "3 diverged, 1 failed, 2 missing",
-        "2 of 4 rows",
+        "2 of 4 datasets",
         "incomplete: a, c",
     ):
         assert phrase in markdown
@@ -126,7 +126,7 @@ def test_a_study_in_which_everything_failed_still_reports(store):
         store.run(name, {("wine", column): [["failed", "failed"]] for column in columns})
     store.report()
     assert "– † failed" in store.text("tables/table-01.md")
-    assert set(store.table("claims")["As run"]) == {"not run"}
+    assert set(store.table("claims")["datasets"]) == {0}
 
 
 def test_latency_of_several_methods(store):

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_1samp
 
 import sweeps
-from sweeps.reports.differences import Verdict, corrected, datasets_to_settle, difference, joint_verdict
-from sweeps.reports.statistics import holm
+from sweeps.reports.comparison.rules import Verdict, corrected, datasets_to_settle, difference, joint_verdict
 
 DESIGNED_COLUMNS = [
     "claim",
@@ -25,6 +24,13 @@ DESIGNED_COLUMNS = [
     "verdict",
 ]
 WOBBLE = np.array([-1, 1, -2, 2, 0, 0, 1, -1])
+
+
+def holm(p_values):
+    order = np.argsort(p_values)
+    return np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)[
+        np.argsort(order)
+    ]
 
 
 def behind(**gaps):
@@ -181,6 +187,6 @@ def test_nothing_is_averaged_over_shares_and_a_dataset_keeps_those_that_it_reach
         [6, "contradicted"],
     ]
     assert "ranking at 10% contamination" in store.text("tables/s-ranking.md")
-    clean, dirty = store.answers("Who wins")
-    assert "x has the best average rank among 2 methods on 7 datasets at 0% contamination" in clean
-    assert "y has the best average rank among 2 methods on 6 datasets at 10% contamination" in dirty
+    clean, dirty = store.answers()
+    assert "x has the best average rank among 2 columns on 7 datasets at 0% contamination" in clean
+    assert "y has the best average rank among 2 columns on 6 datasets at 10% contamination" in dirty

@@ -1,1 +1,0 @@
-"""Tables as files and on the terminal, and the HTML page."""

@@ -1,0 +1,289 @@
+"""A study's results as frames. Every table and figure is a function of these."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweeps.reports.results.published import printed_for
+from sweeps.reports.results.study import Study, keys_of, scene_of, with_share
+from sweeps.store.records import Cell, Metric
+from sweeps.store.selection import CRITERIA, Selection, merit, results_by_key
+from sweeps.values import from_json, to_json
+
+UNTUNED = "untuned"  # Like a rule: one setting for all datasets
+LEAST_LOSS_DROP = 0.1  # A fit whose loss ends less than this share below its untrained loss did not learn.
+Artifacts = dict[str, dict[str, np.ndarray]]  # By key and name
+_OF_A_STAGE = ["method", "dataset", "anomaly_type", "train_contamination", "setting"]
+_TEXTS = ["status", "method_version", "params", "precision", "note", "error", "logged"]
+_TEXTS += ["device_name", "versions", "split_key"]
+_NUMBERS = ["train_contamination", "anomaly_rate", "validation_auc_pr", "probe_auc", "fit_seconds"]
+_NUMBERS += ["score_seconds", "mask_mean", "mask_sd", "flat_mask_auc_pr"]
+
+
+def _learned(losses: Any) -> float:
+    """1 or 0, and NaN without a curve. A user's loss may be negative, as a log-likelihood is."""
+    if not isinstance(losses, np.ndarray) or len(losses) < 2:
+        return math.nan
+    return float(losses[0] - losses[-1] >= LEAST_LOSS_DROP * abs(losses[0]))
+
+
+class _Fits:
+    """The stored fits by key. Its last row stands for any fit that is missing."""
+
+    def __init__(self, fits: pd.DataFrame) -> None:
+        self.scorecards = results_by_key(fits)
+        self.frame = frame = fits.set_index("key").reindex([*self.scorecards, ""])
+        frame[_TEXTS] = frame[_TEXTS].astype(object).fillna({"status": "missing", "params": "{}"}).fillna("")
+        frame["setting"] = frame["params"].map({text: from_json(text) for text in frame["params"].unique()})
+        frame["learned"] = frame["losses"].map(_learned)
+        frame["shipped"] = frame["shipped"].eq(True)
+        self.status, self.setting, self.fitting, self.scoring = (
+            dict(zip(self.scorecards, frame[name].tolist(), strict=False))
+            for name in ("status", "setting", "fit_seconds", "score_seconds")
+        )
+        self._positions = {key: at for at, key in enumerate(self.scorecards)}
+
+    def rows(self, keys: list[str], metrics: Iterable[Metric]) -> pd.DataFrame:
+        rows = self.frame.iloc[[self._positions.get(key, -1) for key in keys]].reset_index(drop=True)
+        # A user's metric has no column until its first value is stored.
+        values = {metric.name: rows.get(metric.column, math.nan) for metric in metrics}
+        others = rows[
+            [*_TEXTS, *_NUMBERS, "setting", "learned", "shipped", "loss_epochs", "losses", "finished_at"]
+        ]
+        return others.join(pd.DataFrame(values, rows.index, dtype=float)[rows["status"] == "ok"])
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`chosen` has a row for each cell and seed, in the order of `cells`, also where the fit is missing."""
+
+    study: Study
+    cells: list[Cell]
+    chosen: pd.DataFrame
+    artifacts: Artifacts
+    _fits: _Fits
+    other_seeds: dict[str, list[int]] = field(default_factory=dict)  # Of studies that share fits with it
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.study.record.seeds
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(cell.column for cell in self.cells))
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        used = {cell.dataset for cell in self.cells}
+        return [name for name in self.study.record.datasets if name in used]
+
+    @cached_property
+    def rows(self) -> list[str]:
+        """The names of a table's rows: each dataset under each scenario."""
+        datasets = dict(zip(self.of_cells("row"), self.of_cells("dataset"), strict=True))
+        return sorted(datasets, key=lambda row: self.datasets.index(datasets[row]))
+
+    def by_seed(self, name: str) -> np.ndarray:
+        """A column of `chosen` as (cells, seeds)."""
+        return self.chosen[name].to_numpy().reshape(len(self.cells), len(self.seeds))
+
+    def of_cells(self, name: str) -> list[Any]:
+        """A column of `chosen` that is the same for all seeds."""
+        return self.chosen[name].tolist()[:: len(self.seeds)]
+
+    def where(self, is_kept: Callable[[Cell], bool]) -> "Results":
+        kept = [is_kept(cell) for cell in self.cells]
+        if all(kept):
+            return self
+        cells = [cell for cell, keep in zip(self.cells, kept, strict=True) if keep]
+        return replace(self, cells=cells, chosen=self.chosen[np.repeat(kept, len(self.seeds))])
+
+    def only(self, columns: Collection[str]) -> "Results":
+        """With just these columns, if any of them ran."""
+        return (
+            self if set(columns).isdisjoint(self.columns) else self.where(lambda cell: cell.column in columns)
+        )
+
+    @cached_property
+    def by_share(self) -> dict[float | None, "Results"]:
+        """For each share of contamination, lowest first. A study without any has the share None."""
+        shares = sorted({cell.train_contamination for cell in self.cells}, key=lambda share: share or 0)
+        return {share: self._at(share) for share in shares}
+
+    def _at(self, share: float | None) -> "Results":
+        return self.where(lambda cell: cell.train_contamination == share)
+
+    def under(self, rule: str) -> "Results":
+        """The same cells, had another rule chosen their fits."""
+        return replace(self, chosen=_chosen(self.study, self.cells, self._fits, rule))
+
+    def best_setting(self, column: str) -> dict[str, Any]:
+        """The searched values with the best mean on all datasets: what `transfer` takes to a new one."""
+        cells = [cell for cell in self.cells if cell.column == column and cell.keys]
+        pick = Selection(self.study.whole, self._fits.scorecards).best_elsewhere(cells[0], without=None)
+        setting: dict[str, Any] = next(
+            filter(None, (self._fits.setting.get(cell.keys[0][pick]) for cell in cells)), {}
+        )
+        return {name: setting[name] for name in cells[0].searched if name in setting}
+
+    @cached_property
+    def statuses(self) -> dict[str, str]:
+        """Of every fit behind these cells, chosen or not."""
+        keys = {key for cell in self.cells for key in keys_of(cell)}.union(self.study.record.tuning_keys)
+        return {key: self._fits.status.get(key, "missing") for key in keys}
+
+    @cached_property
+    def values_tried(self) -> dict[tuple[str, str], list[Any]]:
+        """By column and searched parameter, as far as they are stored. They may repeat."""
+        found: dict[tuple[str, str], dict[int, Any]] = {}
+        for cell in self.cells:
+            for setting in filter(None, map(self._fits.setting.get, keys_of(cell) if cell.searched else ())):
+                for name in setting.keys() & cell.searched:  # Fits with the same setting share one object.
+                    found.setdefault((cell.column, name), {})[id(setting)] = setting[name]
+        return {place: list(values.values()) for place, values in found.items()}
+
+    @cached_property
+    def tried(self) -> pd.DataFrame:
+        """A row for each stored setting of a search, with the main metric's mean over its sound seeds."""
+        fits, metric, rows = self._fits, self.study.metric.column, []
+        stalled = set(fits.frame.index[fits.frame["learned"] == 0])
+        for cell, row, chosen in zip(self.cells, self.of_cells("row"), self.by_seed("key"), strict=True):
+            settings: dict[str, dict[str, None]] = {}
+            for key in filter(fits.scorecards.get, keys_of(cell) if cell.searched else ()):
+                searched = {name: value for name, value in fits.setting[key].items() if name in cell.searched}
+                settings.setdefault(to_json(searched), {})[key] = None
+            for text, keys in settings.items():
+                sound = [fits.scorecards[key].value(metric) for key in keys if fits.status[key] == "ok"]
+                marks = (
+                    len(sound) == len(self.seeds),
+                    not stalled.isdisjoint(keys),
+                    any(key in keys for key in chosen),
+                )
+                rows.append((row, cell.column, from_json(text), fmean(sound or [math.nan]), *marks))
+        return pd.DataFrame(
+            rows, columns=["row", "column", "setting", "value", "is_whole", "is_stalled", "is_chosen"]
+        )
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        """Seconds of fitting, tuning and scoring by dataset and column, summed over scenarios and seeds.
+
+        An ensemble costs what its members do. `transfer` costs no tuning, which the other datasets have done.
+        """
+        study, frame = self.study, self._fits.frame
+        selection = Selection(study.whole, self._fits.scorecards)
+        stages: dict[tuple[str, str], list[Any]] = {}
+        for fit in frame.loc[
+            [key for key in study.record.tuning_keys if key in self._fits.status], _OF_A_STAGE
+        ].itertuples():
+            stages.setdefault((fit.method, fit.dataset), []).append(fit)
+        keys: dict[tuple[str, str], tuple[set[str], set[str]]] = {}
+        for cell, own_keys in zip(self.cells, self.by_seed("key"), strict=True):
+            chosen, tried = keys.setdefault((cell.dataset, cell.column), (set(), set()))
+            for own in study.trained_cells(cell):
+                chosen.update(own_keys if own is cell else selection.keys(own))
+                if study.rule_of(own) != "transfer":
+                    earlier = stages.get((own.method, own.dataset), ())
+                    tried.update(keys_of(own), (fit.Index for fit in earlier if _led_to(own, fit)))
+        fitting, scoring = self._fits.fitting, self._fits.scoring
+
+        def total(seconds: dict[str, float], keys: set[str]) -> float:
+            return math.fsum(seconds[key] for key in keys if fitting.get(key, math.nan) >= 0)
+
+        rows = [
+            (*place, total(fitting, chosen), total(fitting, tried - chosen), total(scoring, chosen))
+            for place, (chosen, tried) in keys.items()
+        ]
+        return pd.DataFrame(rows, columns=["dataset", "column", "fitting", "tuning", "scoring"])
+
+
+def _led_to(cell: Cell, fit: Any) -> bool:
+    """A tuning stage serves all its variants, but a lower rung of halving only its own cell."""
+    if cell.tuned_by:
+        return cell.tuned_by == "tuning"
+    same_type = fit.anomaly_type == cell.anomaly_type or (pd.isna(fit.anomaly_type) and not cell.anomaly_type)
+    same_share = np.nan_to_num(fit.train_contamination) == (cell.train_contamination or 0)
+    same_axes = all(fit.setting.get(name) == value for name, value in cell.axes.items())
+    return cell.tried > 1 and same_type and same_share and same_axes
+
+
+def _of_the_seeds(count: int, n_seeds: int, state: str) -> str:
+    return state if count == n_seeds else f"{count} of {n_seeds} {state}"
+
+
+def _problem(cell: Cell, keys: list[str], fits: _Fits, rule: str | None) -> str:
+    """Why the cell is incomplete, if it is."""
+    statuses = [fits.status.get(key, "missing") for key in keys]
+    if unsound := [status for status in statuses if status != "ok"]:
+        return ", ".join(_of_the_seeds(n, len(keys), status) for status, n in Counter(unsound).items())
+    # A choice among too few candidates is provisional, even if the chosen fits are sound.
+    is_open = cell.waiting or any(fits.status.get(key, "failed") == "failed" for key in keys_of(cell))
+    if is_open and rule != UNTUNED:
+        return "search unfinished"
+    # A rule that finds nothing to judge by falls back on the default, which is no choice of its own.
+    if (
+        rule in CRITERIA
+        and cell.tried > 1
+        and all(math.isnan(merit(rule, key, fits.scorecards)) for key in keys)
+    ):
+        return f"no {rule} choice under this protocol"
+    return ""
+
+
+def _chosen(study: Study, cells: list[Cell], fits: _Fits, rule: str | None = None) -> pd.DataFrame:
+    selection, seeds = Selection(study.whole, fits.scorecards), study.record.seeds
+    rows = []
+    for cell in cells:
+        keys = (cell.untuned_keys if rule == UNTUNED else selection.keys(cell, rule)) or [""] * len(seeds)
+        row = with_share(scene_of(cell), cell.train_contamination)
+        of_the_cell = study.name, cell.dataset, cell.anomaly_type, row, cell.column, cell.entry, cell.method
+        problem = _problem(cell, keys, fits, rule)
+        rows += [(*of_the_cell, problem, seed, key) for seed, key in zip(seeds, keys, strict=True)]
+    names = ["study", "dataset", "anomaly_type", "row", "column", "entry", "method", "problem", "seed", "key"]
+    chosen = pd.DataFrame(rows, columns=names, dtype=object)
+    chosen = chosen.join(fits.rows(chosen["key"].tolist(), study.known_metrics.values()))
+    stalled = (
+        ((chosen["learned"] == 0) & (chosen["status"] == "ok")).to_numpy().reshape(len(cells), len(seeds))
+    )
+    warnings = [_of_the_seeds(n, len(seeds), "did not learn") if n else "" for n in stalled.sum(axis=1)]
+    more = {"warning": warnings}
+    for name in study.known_metrics:
+        found = [printed_for(study.block, name, cell) for cell in cells] if study.block.published else []
+        more[f"published {name}"] = [one.value if one else math.nan for one in found or [None] * len(cells)]  # type: ignore[misc]
+    return chosen.assign(**{name: np.repeat(values, len(seeds)) for name, values in more.items()})
+
+
+def results_of(
+    studies: Iterable[Study], fits: pd.DataFrame, artifacts: Callable[[set[str]], Artifacts] = lambda keys: {}
+) -> list[Results]:
+    """`artifacts` reads the arrays that were stored with these fits."""
+    prepared, found = _Fits(fits), []
+    for study in studies:
+        record = study.record
+        arrays = artifacts(record.keys()) if record.measure else {}
+        found.append(Results(study, record.cells, _chosen(study, record.cells, prepared), arrays, prepared))
+    keys = {results: set(results.chosen["key"]) - {""} for results in found}
+    for results in found:
+        for other in found:
+            if set(other.seeds) != set(results.seeds) and not keys[other].isdisjoint(keys[results]):
+                results.other_seeds[other.study.title] = other.seeds
+    return found
+
+
+def as_frame(results: Results) -> pd.DataFrame:
+    """What `sweeps.results` returns: the stored fits of `chosen`, with a column for each parameter."""
+    chosen = results.chosen[results.chosen["status"] != "missing"].reset_index(drop=True)
+    first = ["column", "dataset", "seed", "train_contamination", "anomaly_type"]
+    first += ["key", "method", "method_version", "status"]
+    last = [*results.study.known_metrics, "anomaly_rate", "validation_auc_pr", "probe_auc"]
+    last += ["fit_seconds", "score_seconds", "study", "shipped", "device_name"]
+    params = pd.DataFrame(chosen["setting"].tolist())
+    params = params.rename(columns=lambda name: f"param_{name}" if name in first + last else name)
+    return pd.concat([chosen[first], params, chosen[last]], axis=1).infer_objects()

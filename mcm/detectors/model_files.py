@@ -22,7 +22,7 @@ from mcm.writing import OWNER, Readers, replacing
 ROWS_SUFFIX = ".training-rows"
 _NEEDS_NONE = (
     "fit a model that needs none: --set members=networks, or in Python AutoMCM(members='networks'). "
-    "With its default scaling, MCM needs none either"
+    "With its default scaling and masking, MCM needs none either"
 )
 
 

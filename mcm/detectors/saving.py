@@ -54,8 +54,10 @@ def _add_network(part: NetworkScorer, index: int, model: Content, rows: Content)
         f"{index}.scaler.{name}": values for name, values in vars(part.scaler).items() if values is not None
     }
     (rows if part.scaler_shows_rows else model).arrays.update(scaling)
-    for group, tensors in (("mask", part.network.mask_tensors), ("layer", part.network.layers)):
-        model.arrays |= {f"{index}.{group}.{at}": tensor.numpy() for at, tensor in enumerate(tensors)}
+    masks = {f"{index}.mask.{at}": tensor.numpy() for at, tensor in enumerate(part.network.mask_tensors)}
+    # That masking fills hidden cells with cells of the training rows.
+    (rows if part.network.recipe.masking == "shuffle" else model).arrays.update(masks)
+    model.arrays |= {f"{index}.layer.{at}": tensor.numpy() for at, tensor in enumerate(part.network.layers)}
     model.facts["parts"].append(
         {
             "recipe": part.network.recipe.to_json(),

@@ -157,7 +157,7 @@ def print_model(how_made: str, model: "Detector", files: list[Path]) -> None:
         return
     neighbours = model.ensemble_.neighbours
     if neighbours is None:
-        content, cure = "cells of the training rows", "With scaling=standard, a model needs none."
+        content, cure = "cells of the training rows", "With the default scaling and masking, MCM needs none."
     else:
         content = f"{len(neighbours.rows):,} of the training rows"
         cure = "With members=networks, a model needs none, and is less accurate."

@@ -48,6 +48,7 @@ def cells_in(name):
         (MCM(**TINY), False),
         (MCM(**TINY, scaling="quantile"), True),
         (MCM(**TINY, scaling="minmax"), True),
+        (MCM(**TINY, scaling="none", masking="shuffle"), True),
     ],
 )
 def test_a_model_file_holds_no_training_cell_and_the_model_comes_back_whole(model, needs_rows):

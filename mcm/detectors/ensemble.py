@@ -41,7 +41,7 @@ class Ensemble:
     parts: list[NetworkScorer]
     neighbours: Neighbours | None = None
     bulk: Bulk | None = None
-    undoes_rounding: bool = True  # Models of older formats do not, so that their scores stay as they were.
+    undoes_rounding: bool = True  # Older formats undo only float32's, so that their scores stay.
 
     def score(self, rows: np.ndarray) -> np.ndarray:
         """(B, D) -> (B,). Rows stream through in blocks."""
@@ -66,10 +66,10 @@ class Ensemble:
 
     def restored(self, rows: np.ndarray) -> np.ndarray:
         """New rows (B, D), in which a cell that differs from a known value only by rounding is that value."""
-        if not self.undoes_rounding:
-            return rows
         blocks = np.array_split(rows, 1 + rows.size // _BLOCK_CELLS)
-        return np.vstack([self._known_values.restored(block) for block in blocks])
+        return np.vstack(
+            [self._known_values.restored(block, after_arithmetic=self.undoes_rounding) for block in blocks]
+        )
 
     @cached_property
     def _known_values(self) -> KnownValues:

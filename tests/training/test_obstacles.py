@@ -121,7 +121,7 @@ CASES = {
     "own function": (made_with(loss=lambda self, rows: Clipping.apply(self.score(rows))), OWN_BACKWARD),
     "recomputing": (
         made_with(loss=lambda self, rows: checkpoint(self.score, rows, use_reentrant=False)),
-        "vmap cannot run it",
+        f"vmap cannot run it|{HOOK}",  # As the release of PyTorch does it
     ),
     "data": (
         made_with(loss=then_scoring(lambda self: self.layers[0].weight.data.clamp_(-NEVER, NEVER))),

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Container
+from typing import NamedTuple
 
 from sweeps.execution.dispatcher import Dispatcher
 from sweeps.fits import Fit
@@ -11,8 +12,17 @@ from sweeps.planning.plan import Plan
 from sweeps.store.heartbeat import Activity, Training
 from sweeps.store.schema import Result
 
-# The estimates count for as much as this long a stretch of the run, whose first seconds go to starting up.
-_TRUST_SECONDS = 60
+# The speed so far is mixed with the estimated one, since a run's first seconds go to starting up. That
+# counts as this share of the work, but as no more than these seconds.
+_TRUSTED_SHARE, _MOST_TRUSTED_SECONDS = 0.1, 60
+
+
+class _Tally(NamedTuple):
+    """In seconds on one worker."""
+
+    done: float
+    left: float
+    taken_at: float
 
 
 class _Work:
@@ -49,8 +59,9 @@ class Progress:
         self._n_planned = 0
         self._n_fits = 0
         self._most_workers = 1
-        self._expected_end: float | None = None
+        self._tally: _Tally | None = None  # None while a method has never been timed
         self._see_plan()
+        self._take_tally()
 
     @property
     def n_done(self) -> int:
@@ -66,7 +77,7 @@ class Progress:
                 seconds = (result.fit_seconds or 0) + (result.score_seconds or 0)
                 self._spent[result.method] = self._spent.get(result.method, 0) + seconds
         if finished:
-            self._estimate()
+            self._take_tally()
 
     def activity(self) -> Activity:
         now = time.monotonic()
@@ -79,9 +90,19 @@ class Progress:
                     n_fits[group] += 1
                     seconds.setdefault(group, now - began_at)
         training = [Training(*group, n_fits[group], seconds[group]) for group in n_fits]
-        end = self._expected_end
-        seconds_left = end - now if end is not None and end > now else None
-        return Activity(self.n_done, self._n_fits, seconds_left, training)
+        return Activity(self.n_done, self._n_fits, self._seconds_left(now), training)
+
+    def _seconds_left(self, now: float) -> float | None:
+        self._most_workers = max(self._most_workers, len(self._dispatcher.training))
+        tally, began_at = self._tally, self._dispatcher.began_at
+        if tally is None or tally.left <= 0 or began_at is None:
+            return None
+        elapsed = max(0, tally.taken_at - began_at)
+        n_workers = self._most_workers
+        trusted = min(_MOST_TRUSTED_SECONDS, _TRUSTED_SHARE * (tally.done + tally.left) / n_workers)
+        speed = (tally.done + trusted * n_workers) / (elapsed + trusted)
+        end = began_at + elapsed + tally.left / speed
+        return end - now if end > now else None
 
     def _see_plan(self) -> None:
         if len(self._plan.fits) == self._n_planned:
@@ -94,17 +115,12 @@ class Progress:
         for fit in fits:
             self._all.add(fit, self._price(fit))
 
-    def _estimate(self) -> None:
+    def _take_tally(self) -> None:
         per_fit = {method: spent / self._done.n_unpriced[method] for method, spent in self._spent.items()}
         total, done = self._all.seconds(per_fit), self._done.seconds(per_fit)
         self.share_done = done / total if total else 0.0
-        if self._all.n_unpriced.keys() - per_fit.keys():  # A method that has never been timed
-            return
-        now = time.monotonic()
-        elapsed = now - (self._dispatcher.began_at or now)
-        self._most_workers = max(self._most_workers, len(self._dispatcher.training))
-        speed = (done + _TRUST_SECONDS * self._most_workers) / (elapsed + _TRUST_SECONDS)
-        self._expected_end = now + (total - done) / speed
+        is_all_timed = self._all.n_unpriced.keys() <= per_fit.keys()
+        self._tally = _Tally(done, total - done, time.monotonic()) if is_all_timed else None
 
     def _price(self, fit: Fit) -> float | None:
         if fit.key not in self._prices:

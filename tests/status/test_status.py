@@ -7,17 +7,22 @@ import threading
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from helpers import train_inline, wait_until, write
 
 import sweeps
 from sweeps.execution import inline, pulse, showing
+from sweeps.execution.preparation import Preparation
+from sweeps.execution.progress import Progress
+from sweeps.execution.results import identified
 from sweeps.status import watching
 from sweeps.store import heartbeat, writer
 from sweeps.store.heartbeat import Activity, Beat, read_beats, write_beat
 from sweeps.store.schema import Delivery, results_of
 from sweeps.store.store import Store
+from sweeps.studies.request import Request
 
 STUDY = """
 datasets: wine
@@ -143,3 +148,19 @@ def test_the_best_so_far_is_what_the_rule_picks_and_not_the_best_on_the_test_row
     assert re.search(r"near +1/3 +0.9000", mcm("status results").out)
     store.add(Delivery([replace(second, auc_pr=0.4, probe_auc=0.6, shipped=True)]))
     assert re.search(r"near +2/3 +0.4000", mcm("status results").out)
+
+
+@pytest.mark.parametrize("slowness", [1, 3])
+def test_the_time_left_starts_from_the_estimates_and_follows_the_real_speed(monkeypatch, slowness):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("sweeps.execution.progress.time", clock)
+    monkeypatch.setattr(Progress, "_price", lambda progress, fit: 100)
+    now = 0
+    dispatcher = SimpleNamespace(began_at=0, training={})
+    ready = Preparation(Request(["tuning"], datasets=["wine"], seeds=[0], executor="inline"), print)
+    plan = ready.planner(ready.hardware()).plan
+    progress = Progress(plan, ready.time_model("cpu"), set(), dispatcher)
+    assert progress.activity().seconds_left == pytest.approx(3_600)
+    now = 1_800 * slowness
+    progress.count([identified(fit, "ok") for fit in list(plan.fits.values())[:18]])
+    assert progress.activity().seconds_left == pytest.approx(1_800 * slowness, rel=0.03)

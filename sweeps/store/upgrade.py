@@ -5,8 +5,7 @@ Formats 1 and 2 write 1.0 as 1, and their run records leave a reader to work the
 Formats 1 to 3 hold the values of secrets, and their detectors saw the test rows sorted by label.
 """
 
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
@@ -179,35 +178,6 @@ def _took_effect(override: str, cell: Cell, record: StudyRecord, params_by_key: 
     stored = [params_by_key[key] for by_seed in cell.keys for key in by_seed if params_by_key.get(key)]
     values = [params[name] for params in map(from_json, set(stored)) if name in params]
     return bool(values) and all(value in record.overrides[override] for value in values)
-
-
-def unlisted_report_files(
-    files: Mapping[str, bytes], has_lists: bool, study_slugs: Callable[[], list[str]]
-) -> set[str]:
-    """Format 1 kept no list of its report's files. They are known by their names and contents."""
-    page, stamp = "report/index.html", "report/built-from.txt"
-    if has_lists and stamp not in files:
-        return set()
-    own = set()
-    if b"<title>MCM sweeps report</title>" in files.get(page, b""):
-        own.add(page)
-    if re.fullmatch(b"[0-9a-f]{64}", files.get(stamp, b"")):
-        own.add(stamp)
-    if not own:
-        return own
-    figure = rf"figure-\d\d[abc]?|({'|'.join(study_slugs())})(-time|-critical-difference|-grid-.+|-\d\d)?"
-    for name, content in files.items():
-        path, _, suffix = name.rpartition(".")
-        stem = path.rpartition("/")[2]
-        table = (
-            rb"\\begin\{table\}\[tp\]\n\\centering\\small\n.*\\label\{tab:%s\}\n" % re.escape(stem).encode()
-        )
-        if suffix == "tex" and re.match(table, content):
-            own |= {name, f"{path}.csv", f"{path}.md"}
-        is_an_undated_plot = b"Matplotlib" in content and b"/CreationDate" not in content
-        if suffix == "pdf" and is_an_undated_plot and re.fullmatch(figure, stem):
-            own |= {name, f"{path}.png"}
-    return own & set(files)
 
 
 class FormerKeys:

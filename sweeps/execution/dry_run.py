@@ -69,9 +69,9 @@ def dry_run(ready: Preparation) -> list[Table]:
         model.rates = _measured_rates(hardware.device)
     units = _units(ready.request)
 
-    stages = _stages(plan, set(ready.results))
+    stages = _stages(plan, set(ready.known.results))
     fits = [fit for stage in stages for fit in stage.new]
-    n_stored = len(plan.fits.keys() & ready.results.keys())
+    n_stored = len(plan.fits.keys() & ready.known.results.keys())
     stages.append(_Stage("All", n_stored + len(fits), n_stored, fits))
     forecast = _Forecast(fits, model, plan, units, ready.request.packs_per_gpu or PACKS_PER_GPU)
 

@@ -5,22 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 
-import pandas as pd
-
 from sweeps.data.download import data_folder
-from sweeps.execution.own_values import OwnValues
+from sweeps.execution.known_fits import KnownFits
 from sweeps.execution.ray.connection import ray_connection
 from sweeps.execution.run_hardware import find_hardware
 from sweeps.fits import Fit
 from sweeps.methods.capabilities import Timing
-from sweeps.planning import ensembles
 from sweeps.planning.designing import design_studies
 from sweeps.planning.estimates import TimeModel
-from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware, Planner
-from sweeps.store.reference import shipped_fits
-from sweeps.store.schema import Delivery, results_of
-from sweeps.store.selection import DONE, results_by_key
 from sweeps.store.store import Store
 from sweeps.studies.request import Request
 
@@ -44,48 +37,7 @@ class Preparation(ExitStack):
         self.store = Store(request.out)
         self.store.refuse_obstacles()
         self.contents = self.store.read(must_exist=False)
-        # Failed fits are left out, so that they are tried again.
-        stored = self.contents.fits[self.contents.fits["status"].isin(DONE)]
-        self._borrowed = self._shipped_besides(stored)
-        self._fits = pd.concat([stored, self._borrowed], ignore_index=True)
-        self.results = results_by_key(self._fits)
-        self._without_scores = set(self._fits.loc[self._fits["shipped"], "key"])
-        self._skipped = set(stored.loc[stored["status"] == "skipped", "key"])
-
-        measures = [measure for design in self.designs for measure in design.own_measures]
-        self.own_values = OwnValues(measures, self.store)
-        self._new_own_values = self._apply_own_measures()
-
-    def _shipped_besides(self, stored: pd.DataFrame) -> pd.DataFrame:
-        """For a study with `reuse_shipped`, the package's fits count as stored."""
-        datasets = [name for design in self.designs if design.study.reuse_shipped for name in design.sources]
-        if not datasets:
-            return stored.iloc[:0]
-        shipped = shipped_fits()
-        return shipped[shipped["dataset"].isin(datasets) & ~shipped["key"].isin(stored["key"])]
-
-    def _apply_own_measures(self) -> dict[str, dict[str, float]]:
-        """Before planning, since a search may go by a user's rule. Returns the values that are new."""
-        fits = self._fits
-        measured = pd.Series(False, index=fits.index)
-        for design in self.designs:
-            if design.own_measures:
-                methods = {arm.method.name for arm in design.arms} | {ensembles.METHOD}
-                measured |= fits["dataset"].isin(design.sources) & fits["method"].isin(methods)
-        self._forget(self._without_scores.intersection(fits.loc[measured, "key"]))
-
-        with_splits = measured & ~fits["split_key"].isin(self.contents.lost_splits)
-        new = self.own_values.lacking_in(fits[with_splits], self.contents.parts)
-        for key, values in new.items():
-            self.results[key] = self.results[key]._replace(own={**self.results[key].own, **values})
-        return new
-
-    def _forget(self, keys: set[str]) -> None:
-        """These fits are trained again, once."""
-        for key in keys:
-            del self.results[key]
-        self._without_scores -= keys
-        self._skipped -= keys
+        self.known = KnownFits(self.designs, self.store, self.contents)
 
     def take_sizes(self, names: list[str]) -> None:
         """From the files of these datasets, whose sizes the catalogue does not know."""
@@ -113,19 +65,19 @@ class Preparation(ExitStack):
         hardware = find_hardware(self.request, self.say)
         if self.request.packs_per_gpu and (hardware.device, self.request.executor) != ("cuda", "ray"):
             self.say("Warning: --packs-per-gpu has no effect, as this run trains on no GPU through Ray.")
-        precisions = self._fits.loc[self._fits["shipped"], "precision"].mode()
-        if precisions.empty or precisions[0] == hardware.precision:
+        precision = self.known.shipped_precision()
+        if precision is None or precision == hardware.precision:
             return hardware
-        self.say(f"Using {precisions[0]}, as the shipped fits did, so that they can be reused.")
-        return replace(hardware, precision=precisions[0])
+        self.say(f"Using {precision}, as the shipped fits did, so that they can be reused.")
+        return replace(hardware, precision=precision)
 
     def planner(self, hardware: Hardware) -> Planner:
-        planner = Planner(self.designs, hardware, self.results, self.contents.former_keys.stored_as)
-        members = {key for fit in self.pending_ensembles(planner.plan) for key in fit.params["members"]}
-        self._forget(self._without_scores & members)
+        known = self.known
+        planner = Planner(self.designs, hardware, known.results, self.contents.former_keys.stored_as)
+        known.forget_members_without_scores(planner.plan)
         if not self.request.address:
-            skipped = [planner.plan.fits[key] for key in self._skipped if key in planner.plan.fits]
-            self._forget({fit.key for fit in skipped if self._could_be_timed_now(fit, hardware.device)})
+            skipped = known.skipped(planner.plan)
+            known.forget({fit.key for fit in skipped if self._could_be_timed_now(fit, hardware.device)})
         return planner
 
     def _could_be_timed_now(self, fit: Fit, device: str) -> bool:
@@ -134,23 +86,7 @@ class Preparation(ExitStack):
             return False
         return method.has_room_to_time(fit.params, self.sources[fit.split.dataset].features, device)
 
-    def pending(self, plan: Plan) -> list[Fit]:
-        return [fit for key, fit in plan.fits.items() if key not in self.results]
-
-    def pending_ensembles(self, plan: Plan) -> list[Fit]:
-        return [fit for key, fit in plan.ensembles.items() if key not in self.results]
-
-    def take_unsaved(self, plan: Plan) -> Delivery:
-        """What the plan builds on and the store lacks: borrowed fits, and new values of users' metrics."""
-        is_planned = self._borrowed["key"].isin({*plan.fits, *plan.ensembles})
-        unsaved = Delivery(results_of(self._borrowed[is_planned]), own=self._new_own_values)
-        self._borrowed = self._borrowed[~is_planned]
-        self._new_own_values = {}
-        return unsaved
-
     def time_model(self, device: str) -> TimeModel:
         model = TimeModel(self.methods, self.sources, device)
-        timed = self._fits[self._fits["fit_seconds"].notna() & self._fits["measure"].isna()]
-        seconds = timed["fit_seconds"] + timed["score_seconds"].fillna(0)
-        model.observe(zip(timed["method"].tolist(), timed["dataset"].tolist(), seconds.tolist(), strict=True))
+        model.observe(self.known.timings())
         return model

@@ -61,7 +61,7 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         hardware = ready.hardware()
         planner = ready.planner(hardware)
         unsplit = [fit for fit in planner.plan.fits.values() if fit.split.key in contents.lost_splits]
-        needing_data = ready.pending(planner.plan) + planner.plan.waiting() + unsplit
+        needing_data = ready.known.pending(planner.plan) + planner.plan.waiting() + unsplit
         missing = fetch_datasets(ready, datasets_of(needing_data), console)
         if missing:
             ready.designs = [design.without(missing) for design in ready.designs]
@@ -71,8 +71,8 @@ def run_request(ready: Preparation, console: Console) -> Summary:
         _repair(ready, [fit for fit in unsplit if fit.split.dataset not in missing])
 
         record = _new_record(ready, planner.plan.studies)
-        unsaved = ready.take_unsaved(planner.plan)
-        has_work = ready.pending(planner.plan) or ready.pending_ensembles(planner.plan)
+        unsaved = ready.known.take_unsaved(planner.plan)
+        has_work = ready.known.pending(planner.plan) or ready.known.pending_ensembles(planner.plan)
         is_recorded = all(_is_recorded(study, record, contents.runs) for study in record.studies)
         if is_recorded and not (has_work or unsaved.results or unsaved.own):
             with _tracking(ready, record, planner.plan):
@@ -123,22 +123,22 @@ def _complete(run: _Run, planner: Planner, hardware: Hardware) -> int:
     """Store everything that the plan lacks. Returns the number of fits that were trained."""
     ready, record = run.ready, run.record
     n_trained = 0
-    while ready.pending(planner.plan):
+    while ready.known.pending(planner.plan):
         n_trained += _train(run, planner, hardware.device)
         if not any(design.ensembles for design in ready.designs):
             break
         # The searches have now chosen the ensembles' members. A shipped one has yet to get its scores.
         planner = ready.planner(hardware)
-        fetch_datasets(ready, datasets_of(ready.pending(planner.plan)), run.console)
+        fetch_datasets(ready, datasets_of(ready.known.pending(planner.plan)), run.console)
         record.studies = planner.plan.studies
         ready.store.write_run(record)
-    ready.store.add(ready.take_unsaved(planner.plan))
+    ready.store.add(ready.known.take_unsaved(planner.plan))
 
-    if ensembles := ready.pending_ensembles(planner.plan):
+    if ensembles := ready.known.pending_ensembles(planner.plan):
         from sweeps.execution.averaging import averaged  # It imports scikit-learn.
 
         delivery = averaged(ensembles, ready.store)
-        ready.own_values.add_to(delivery)
+        ready.known.own_values.add_to(delivery)
         ready.store.add(delivery)
     for feed in run.feeds:  # For ensembles, and for fits that later stages found stored
         feed.catch_up(ready.store.read().fits, planner.plan)
@@ -156,7 +156,7 @@ def _train(run: _Run, planner: Planner, device: str) -> int:
 
     def deliver(delivery: Delivery) -> None:
         try:
-            ready.own_values.add_to(delivery)
+            ready.known.own_values.add_to(delivery)
         finally:  # A fault in a user's metric must cost no fit.
             writer.add(delivery)
         progress.count(delivery.results)
@@ -169,8 +169,8 @@ def _train(run: _Run, planner: Planner, device: str) -> int:
         return load_named(ready, name)
 
     model = ready.time_model(device)
-    dispatcher = Dispatcher(planner, ready.results, model, deliver, ready.say)
-    progress = Progress(plan, model, set(ready.results), dispatcher)
+    dispatcher = Dispatcher(planner, ready.known.results, model, deliver, ready.say)
+    progress = Progress(plan, model, set(ready.known.results), dispatcher)
     run.pulse.activity = progress.activity
     with showing(progress, run.console), Writer(ready.store, run.record, plan.fits, track) as writer:
         if request.executor == "inline":

@@ -142,7 +142,7 @@ def kernels(device: str) -> Iterator[Finding]:
     with mock.patch.dict(os.environ, MCM_CUDA_GRAPHS="0"):
         trainer = Trainer(Recipe(precision=case.precision), members, [table], device)
     trainer.train_to(1)
-    with profile() as profiler:
+    with profile(acc_events=True) as profiler:
         checks.seconds(partial(trainer.train_to, 3), device)  # Which waits for the device
     operations = [event for event in profiler.key_averages() if event.key.startswith("aten::")]
     times = {event.key: event.self_device_time_total for event in operations}

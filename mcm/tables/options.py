@@ -43,7 +43,7 @@ class NumberStyle:
 class TimeStyle:
     """What training showed of a column that has times of day or offsets from UTC."""
 
-    zones: list[str]  # Those that it may be in. None, if its times had no offsets or were from many places.
+    zones: list[str]  # Those that it may be in: none, if its times had no offsets or were from many places
     offsets: list[float]  # Those that it had, in minutes
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY
+from helpers import FIXTURES, TINY
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -50,6 +50,14 @@ def test_a_rows_score_does_not_depend_on_its_float_width(model, rounded, in_trai
     np.testing.assert_allclose(scores[:150], model.decision_scores_, rtol=0.01)
     # Rounding moves `size` by up to 0.00003 deviations, and one member takes the root of such distances.
     np.testing.assert_allclose(model.decision_function(form(rounded(rows))), scores, rtol=0.01)
+
+
+def test_an_old_model_knows_its_values_in_float32_too():
+    rows = pd.read_csv(FIXTURES / "model-3-mixed-rows.csv")
+    numbers = ["weight", "price", "length", "width"]
+    rows[numbers] = rows[numbers].astype("float32").astype(float)
+    scores = MCM.load(FIXTURES / "model-3-mixed-auto.mcm").decision_function(rows)
+    np.testing.assert_allclose(scores, rows["score-auto"], rtol=1e-4)
 
 
 def test_score_gives_a_float32_parquet_file_the_scores_of_float64(mcm):

@@ -21,9 +21,8 @@ from matplotlib.figure import Figure
 import sweeps
 from sweeps.reports.build import overview_of
 from sweeps.reports.comparison import Comparison
-from sweeps.reports.comparison.claims import strongest
 from sweeps.reports.kinds import summary
-from sweeps.reports.kinds.claims import claim_tables
+from sweeps.reports.kinds.claims import claims_table, verdicts_table
 from sweeps.reports.kinds.registry import KINDS
 from sweeps.reports.kinds.styling import Styler
 from sweeps.reports.kinds.values import cell_values
@@ -121,14 +120,13 @@ class Shipped:
 
 def page(out: Path) -> str:
     shipped = Shipped(out)
-    verdicts, comparisons = claim_tables([*strongest(shipped.overview.claims).values()])
     template = Template(Path(__file__).with_suffix(".md").read_text("utf-8"), trim_blocks=True)
     text = template.render(
         shipped=shipped,
         grid=grid,
         findings=bullets(summary.reproduction(shipped.overview)),
-        verdicts=verdicts,
-        comparisons=comparisons,
+        verdicts=verdicts_table(shipped.overview.leading_claims),
+        comparisons=claims_table(shipped.overview.leading_claims),
         masks=table_of(shipped.subject.comparison, "masks"),
         missing=some(name for own in shipped.studies.values() for name in own.study.record.missing_datasets),
         hardware=some(sorted(set(shipped.fits["device_name"].dropna()))),

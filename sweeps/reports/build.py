@@ -5,14 +5,14 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 from mcm.errors import InputError, unknown_name
 from sweeps.reports.comparison import MOST_COLUMNS, Comparison, Overview
 from sweeps.reports.kinds import background, naming, summary
-from sweeps.reports.kinds.claims import claim_tables
+from sweeps.reports.kinds.claims import claims_table, verdicts_table
 from sweeps.reports.kinds.method import Method
-from sweeps.reports.kinds.pop_ups import pop_ups
+from sweeps.reports.kinds.pop_ups import PopUps
 from sweeps.reports.kinds.registry import kinds_for
 from sweeps.reports.kinds.reproduction import largest_gaps
 from sweeps.reports.kinds.styling import Styler
@@ -69,10 +69,8 @@ def _fault(what: str, error: Exception) -> str:
     return say("background.fault", what, without_paths(f"{type(error).__name__}: {error}"))
 
 
-def _comparisons_of_run(
-    store: Store, contents: Contents, run: RunRecord
-) -> tuple[list[Comparison], JoinedRuns]:
-    """Of its studies, with the comparable results of other runs."""
+def _of_the_run(store: Store, contents: Contents, run: RunRecord) -> tuple[list[Comparison], JoinedRuns]:
+    """Its studies, with the comparable results of other runs."""
     joined = join_runs([*(other for other in contents.runs if other.id != run.id), run], contents.fits)
     studies = [joined.studies[record.name] for record in run.studies if record.name in joined.studies]
     found = results_of([study for study in studies if study.record.cells], contents.fits, store.artifacts)
@@ -89,19 +87,15 @@ def _printed_tables(comparison: Comparison) -> list[Table]:
     first = next((table for table in tables("first") if not table.is_folded), None) or next(tables("first"))
     if len(first.rows) > _MOST_PRINTED_ROWS and first.footer:
         first = replace(first, rows=[], notes=[say("tables.rows_unprinted", len(first.rows)), *first.notes])
-    # Said once is enough.
-    return [
-        first,
-        *(
-            replace(table, method="", notes=[note for note in table.notes if note not in first.notes])
-            for table in tables("always")
-        ),
-    ]
+    others = list(tables("always"))
+    for table in others:  # Said once is enough.
+        table.method, table.notes = "", [note for note in table.notes if note not in first.notes]
+    return [first, *others]
 
 
 def headline_tables(store: Store, contents: Contents, run: RunRecord) -> Iterator[Table]:
     """What a run prints when it ends. This does not import Matplotlib, and SciPy only for a test."""
-    comparisons, joined = _comparisons_of_run(store, contents, run)
+    comparisons, joined = _of_the_run(store, contents, run)
     for comparison in comparisons:
         tables = _printed_tables(comparison)
         if left_out := [own for own in joined.left_out if own.study == comparison.study.name]:
@@ -113,11 +107,9 @@ def closing_lines(store: Store, contents: Contents, run: RunRecord) -> list[str]
     """Where each newcomer to a leaderboard stands, and each column that `versus` names."""
     if not any(record.report.get("leaderboard") or record.report.get("versus") for record in run.studies):
         return []
+    comparisons, _ = _of_the_run(store, contents, run)
     return [
-        f"{comparison.study.title}: {summary.standing_of(comparison, column)}"
-        for comparison in _comparisons_of_run(store, contents, run)[0]
-        for column in comparison.challengers
-        if column in comparison.results.columns and not comparison.study.record.measure
+        f"{own.study.title}: {text}" for own in comparisons for text in summary.standings_of_challengers(own)
     ]
 
 
@@ -132,20 +124,16 @@ class _Report:
 
     def __init__(self, overview: Overview, faults: list[str]) -> None:
         self.overview, self.faults = overview, faults
-        self.sections = {
-            own: Section(
-                naming.study_anchor(own.study.name),
-                own.study.title,
-                own.study.record.description,
-                is_open=own in overview.just_run and not own.study.block.leaderboard,
-            )
-            for own in overview.comparisons
-        }
-        self.across_studies = Section(
-            "part_claims", "Claims and published cells", "Beside what was measured here"
-        )
-        self.first_figure: Figure | None = None
         self._stylers = {own: Styler(own) for own in overview.comparisons}
+        self.sections: dict[Comparison, Section] = {}
+        for own in overview.comparisons:
+            section = Section(
+                naming.study_anchor(own.study.name), own.study.title, own.study.record.description
+            )
+            section.is_open = own in overview.just_run and not own.study.block.leaderboard
+            self.sections[own] = section
+        self.across_studies = Section("part_claims", "Claims and published cells", "Beside what was measured")
+        self.first_figure: Figure | None = None
 
     def _items(self, *, figures: bool) -> Iterator[tuple[Comparison, Item]]:
         taken = {naming.SUMMARY} if figures else {naming.CLAIMS, naming.VERDICTS, naming.LARGEST_GAPS}
@@ -179,50 +167,36 @@ class _Report:
         return [*figures, self.first_figure] if self.first_figure else figures
 
     def tables(self) -> list[Table]:
-        overview, across = self.overview, self.across_studies.items
-        across += claim_tables(overview.claims) if overview.claims else ()
-        across += (
-            [] if overview.largest_gaps.empty else [largest_gaps(overview.largest_gaps, overview.comparisons)]
-        )
-        return [
-            item
-            for item in [*across, *(item for _, item in self._items(figures=False))]
-            if isinstance(item, Table)
-        ]
+        overview = self.overview
+        across = [verdicts_table(overview.claims), claims_table(overview.claims)] if overview.claims else []
+        if not overview.largest_gaps.empty:
+            across.append(largest_gaps(overview.largest_gaps, overview.comparisons))
+        self.across_studies.items += across
+        return across + [item for _, item in self._items(figures=False) if isinstance(item, Table)]
 
     def page(self, contents: Contents, left_out: list[str], files: dict[str, bytes]) -> str:
         overview, studies = self.overview, [own.results for own in self.sections]
-        sections = [self.across_studies] * bool(self.across_studies.items) + [*self.sections.values()]
+        sections = [section for section in [self.across_studies, *self.sections.values()] if section.items]
         for section in sections:
             section.items = [item for item in section.items if isinstance(item, Table) or item.files]
         fits = contents.fits[contents.fits["key"].isin({key for own in studies for key in own.statuses})]
-        methods, glossary, (cells, links) = (
-            {own: Method(own) for own in studies},
-            background.glossary(studies),
-            pop_ups(studies),
-        )
-        flattered = [own.study.title for own, method in methods.items() if method.used_test_labels]
-        warnings = [
-            say("summary.unfinished", background.fit_counts(studies)),
-            *self.faults,
-            *damage_notes(contents.damaged),
-        ]
-        warnings += [
-            *(text for method in methods.values() for text in method.warnings),
-            say("summary.flattered", flattered),
-        ]
+        methods, glossary, pop_ups = [*map(Method, studies)], background.glossary(studies), PopUps(studies)
+        flattered = compress([own.study.title for own in studies], [own.used_test_labels for own in methods])
+        warnings = [say("summary.unfinished", background.fit_counts(studies)), *self.faults]
+        warnings += damage_notes(contents.damaged) + [text for method in methods for text in method.warnings]
+        warnings.append(say("summary.flattered", list(flattered)))
         return render_page(
             sections,
             "leaderboard" if any(own.study.block.leaderboard for own in overview.just_run) else "",
-            links,
+            pop_ups.links,
             files,
             answers=summary.answers(overview),
             figure=self.first_figure if self.first_figure and self.first_figure.files else None,
             evidence=summary.evidence(overview, fits, bool(left_out)),
             warnings=list(dict.fromkeys(filter(None, warnings))),
             glossary=glossary,
-            pop_ups=cells
-            | {"datasets": [*glossary["dataset"].items()], "methods": [*glossary["method"].items()]},
+            pop_ups=pop_ups.content
+            | {f"{kind}s": [*glossary[kind].items()] for kind in ("dataset", "method")},
             provenance=background.provenance(studies, fits),
             left_out=left_out,
             runs=background.runs_shown(studies),
@@ -233,14 +207,11 @@ def overview_of(
     store: Store, contents: Contents, joined: JoinedRuns, metrics: Sequence[str] = ()
 ) -> Overview:
     """`metrics` replace the studies' own."""
-    studies = [
-        replace(study, wanted_metrics=metrics) for study in joined.studies.values() if study.record.cells
-    ]
+    studies = [replace(own, wanted_metrics=metrics) for own in joined.studies.values() if own.record.cells]
+    known = {name: None for study in studies for name in study.known_metrics}
     for name in metrics:
         if studies and not any(study.metrics_named([name]) for study in studies):
-            raise unknown_name(
-                "metric", name, {own: None for study in studies for own in study.known_metrics}
-            )
+            raise unknown_name("metric", name, known)
     return Overview(results_of(studies, contents.fits, store.artifacts))
 
 
@@ -272,7 +243,8 @@ def write_report(
     contents = redacted(contents)
     joined = join_runs(contents.runs, contents.fits, run_id)
     faults, left_out = notes_on(joined)
-    left_out += [say("background.one_run", run_id)] * (run_id is not None and len(contents.runs) > 1)
+    if run_id is not None and len(contents.runs) > 1:
+        left_out.append(say("background.one_run", run_id))
     report = _Report(overview_of(store, contents, joined, metrics), faults)
     figures, files, sources = report.figures(), {}, {}
     with drawing(figures, ReportFolder(store), n_jobs) as undrawn:

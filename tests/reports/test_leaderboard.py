@@ -129,6 +129,7 @@ def test_a_newcomer_is_told_where_it_stands(store):
         f"s: m.py:M ranks 2 of 4 on 14 datasets, Elo {elo:.0f} ({low:.0f} to {high:.0f}); beats weakest, "
         "deep; loses to best (significantly, by mean AUC-PR on the datasets in common)."
     ]
+    assert store.answers()[0] == lines()[0]
     store.run("s", {(dataset, "broken.py:B"): [["failed"]] for dataset in DATASETS}, **LEADERBOARD)
     assert "broken.py:B has no rank" in lines()[-1]
 

@@ -75,7 +75,7 @@ class Comparison:
     def unseen(self) -> Standings | None:
         """Without any dataset that a column was developed on. None if that leaves all of them, or none."""
         standings = self.main.on(set(self.main.datasets).difference(*self.study.development_sets.values()))
-        return standings if self.study.development_sets and standings.datasets else None
+        return standings if self.study.development_sets and standings.datasets and self.can_rank else None
 
     @cached_property
     def by_size(self) -> dict[str, Standings]:
@@ -140,6 +140,10 @@ class Comparison:
 
     def against(self, column: str, rivals: list[str]) -> list[Difference]:
         return [self.between(column, rival, share) for share in self._merits for rival in rivals]
+
+    def leads(self, columns: list[str], share: float | None) -> list[Difference]:
+        """Of the first of these over each other one."""
+        return [self.between(columns[0], rival, share) for rival in columns[1:]]
 
     def pairs(self, columns: list[str]) -> list[Difference]:
         """Every pair of these at the main share, the better ranked first."""

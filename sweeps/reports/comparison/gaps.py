@@ -1,6 +1,6 @@
 """Sets results beside published cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,73 +11,50 @@ from sweeps.reports.results import Results
 from sweeps.reports.results.published import printed_for
 
 LEAST_TOLERANCE = 0.01
-_COLUMNS = [
-    "study",
-    "dataset",
-    "row",
-    "column",
-    "keys",
-    "metric",
-    "published",
-    "table",
-    "doubt",
-    "ours",
-    "spread",
-]
-_COLUMNS += ["problem", "warning", "learned", "control", "control_spread"]
 
 
-def _test_rows(results: Results) -> Iterator[tuple[tuple[Any, ...], ...]]:
-    """For each cell: what names its test rows within its study, and what names them in any."""
+def _test_rows(results: Results, own: Any) -> tuple[tuple[Any, ...], ...]:
+    """What names a cell's test rows within its study, and what names them in any."""
     record = results.study.record
-    for row, split in zip(results.of_cells("row"), results.of_cells("split_key"), strict=True):
-        yield (record.name, row), (record.protocol, record.select, *record.seeds, row, split)
+    return (record.name, own.row), (record.protocol, record.select, *record.seeds, own.row, own.split_key)
 
 
-def _controls(studies: Sequence[Results]) -> dict[tuple[Any, ...], dict[str, np.ndarray]]:
-    """By test rows and metric: the first control of a study that has one there."""
-    found: dict[tuple[Any, ...], dict[str, np.ndarray]] = {}
-    for whole in filter(lambda results: results.study.block.controls, studies):
-        results = whole.where(lambda cell, own=whole: cell.column == own.study.block.controls[0])  # type: ignore[misc]
-        values = {name: results.by_seed(name) for name in results.study.known_metrics}
-        for at, (problem, names) in enumerate(
-            zip(results.of_cells("problem"), _test_rows(results), strict=True)
-        ):
-            for name in () if problem else names:
-                found.setdefault(name, {metric: by_seed[at] for metric, by_seed in values.items()})
-    return found
+def _summaries(results: Results) -> list[dict[str, tuple[float, float]]]:
+    """For each cell: each metric's mean and spread."""
+    by_metric = {
+        name: np.transpose(mean_and_spread(results.by_seed(name))) for name in results.study.known_metrics
+    }
+    return [{name: tuple(rows[own.Index]) for name, rows in by_metric.items()} for own in results.by_cell]
 
 
 def gaps_of(studies: Sequence[Results]) -> pd.DataFrame:
-    """A row for each published cell, in the studies' order."""
-    controls, rows = _controls(studies), []
-    for results in filter(lambda results: results.study.block.published, studies):
-        study, keys, learned = results.study, results.by_seed("key"), results.by_seed("learned")
-        names, problems, warnings = map(results.of_cells, ("row", "problem", "warning"))
-        summaries = {
-            metric: mean_and_spread(results.by_seed(name)) for name, metric in study.known_metrics.items()
-        }
-        for at, (cell, test_rows) in enumerate(zip(results.cells, _test_rows(results), strict=True)):
-            control = next(filter(None, map(controls.get, test_rows)), {})
-            for metric, (means, spreads) in summaries.items():
-                if printed := printed_for(study.block, metric.name, cell):
-                    problem = problems[at] or (f"no {metric.label}" if np.isnan(means[at]) else "")
-                    ours = means[at], spreads[at], problem, warnings[at], np.fmin.reduce(learned[at])
-                    beside = map(float, mean_and_spread(control.get(metric.name, np.array([np.nan]))))
-                    rows.append(
-                        (
-                            study,
-                            cell.dataset,
-                            names[at],
-                            cell.column,
-                            tuple(keys[at]),
-                            metric,
-                            *printed,
-                            *ours,
-                            *beside,
-                        )
-                    )
-    gaps = pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(["published", "ours", "spread"], float))
+    """A row for each published cell, beside ours and the first control of a study with the same test rows."""
+    studies = [
+        results for results in studies if results.study.block.published or results.study.block.controls
+    ]
+    cells = [
+        (results, *pair)
+        for results in studies
+        for pair in zip(results.by_cell, _summaries(results), strict=True)
+    ]
+    controls: dict[tuple[Any, ...], dict[str, tuple[float, float]]] = {}
+    for results, own, summary in reversed(cells):
+        if own.column in results.study.block.controls[:1] and not own.problem:
+            controls |= dict.fromkeys(_test_rows(results, own), summary)
+    by_seed = {results: (results.by_seed("key"), results.by_seed("learned")) for results in studies}
+    rows = []
+    for results, own, summary in cells:
+        control: dict[str, Any] = next(filter(None, map(controls.get, _test_rows(results, own))), {})
+        keys, learned = (values[own.Index] for values in by_seed[results])
+        for name, metric in results.study.known_metrics.items():
+            if printed := printed_for(results.study.block, name, own.cell):
+                place = results.study, own.dataset, own.row, own.column, tuple(keys), metric
+                problem = own.problem or (f"no {metric.label}" if np.isnan(summary[name][0]) else "")
+                ours = *summary[name], problem, own.warning, np.fmin.reduce(learned)
+                rows.append((*place, *printed, *ours, *control.get(name, (np.nan, np.nan))))
+    names = ["study", "dataset", "row", "column", "keys", "metric", "published", "table", "doubt"]
+    names += ["ours", "spread", "problem", "warning", "learned", "control", "control_spread"]
+    gaps = pd.DataFrame(rows, columns=names).astype(dict.fromkeys(["published", "ours", "spread"], float))
     gaps["difference"] = gaps["ours"] - gaps["published"]
     gaps["is_close"] = gaps["difference"].abs().round(9) <= np.fmax(gaps["spread"], LEAST_TOLERANCE)
     return gaps

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sweeps.reports.comparison.claims import Judged, judge
+from sweeps.reports.comparison.claims import Judged, judge, strongest
 from sweeps.reports.comparison.compared import Comparison
 from sweeps.reports.comparison.gaps import gaps_of, largest_first
 from sweeps.reports.comparison.rules import FEWEST_DATASETS, Difference
@@ -36,6 +36,10 @@ class Overview:
         ]
 
     @cached_property
+    def leading_claims(self) -> list[Judged]:
+        return list(strongest(self.claims).values())
+
+    @cached_property
     def just_run(self) -> list[Comparison]:
         """What the reader has trained last, and is looking for."""
         own = [one for one in self.comparisons if not one.results.chosen["shipped"].all()]
@@ -49,16 +53,14 @@ class Overview:
         found = []
         for comparison in self.comparisons:
             study, gaps, main = comparison.study, comparison.gaps, comparison.main
-            if (headline := study.block.headline) and headline.column in main.means:
-                is_own = gaps["column"].eq(headline.column) & gaps["metric"].eq(study.metric)
-                own = largest_first(gaps[is_own & gaps["dataset"].isin(main.datasets)])
+            if (headline := study.block.headline) is None or headline.column not in main.means:
+                continue
+            is_own = gaps["column"].eq(headline.column) & gaps["metric"].eq(study.metric)
+            own = largest_first(gaps[is_own & gaps["dataset"].isin(main.datasets)])
+            if not own.empty:
                 name = headline.name or study.label(headline.column)
-                found += [Subject(comparison, headline.column, name, main.on(set(own["dataset"])), own)] * (
-                    not own.empty
-                )
-        found.sort(
-            key=lambda subject: (len(subject.gaps), len(subject.comparison.results.seeds)), reverse=True
-        )
+                found.append(Subject(comparison, headline.column, name, main.on(set(own["dataset"])), own))
+        found.sort(key=lambda own: (len(own.gaps), len(own.comparison.results.seeds)), reverse=True)
         return [subject for subject in found if subject.name == found[0].name]
 
     @cached_property

@@ -115,14 +115,11 @@ class Standings:
 
 def grid_of(results: Results, source: str) -> np.ndarray:
     """A column of the results at one share, as (datasets, columns, seeds); NaN where a cell is incomplete."""
-    is_complete = np.array([not problem for problem in results.of_cells("problem")])
-    values = np.where(is_complete[:, None], results.by_seed(source), np.nan)  # (cells, seeds)
-    values[np.isnan(values).any(axis=1)] = np.nan
     rows = pd.Index(results.datasets).get_indexer(results.of_cells("dataset"))
     columns = pd.Index(results.columns).get_indexer(results.of_cells("column"))
     totals = np.zeros((len(results.datasets), len(results.columns), len(results.seeds)))
     counts = np.zeros(totals.shape)
-    np.add.at(totals, (rows, columns), values)
+    np.add.at(totals, (rows, columns), results.if_complete(source))
     np.add.at(counts, (rows, columns), 1)
     n_scenarios = counts.max(axis=1, keepdims=True)
     return np.where(counts == n_scenarios, totals / n_scenarios, np.nan)

@@ -28,3 +28,10 @@ def leads(comparison: Comparison, columns: list[str]) -> list[Difference]:
     complete = [rule for rule in RULES if set(columns) <= set(comparison.under(rule).columns)]
     merits = pd.DataFrame({rule: comparison.under(rule).merits[columns].mean(axis=1) for rule in complete})
     return corrected([difference(merits, "transfer", rule) for rule in complete if rule != "transfer"])
+
+
+def against_the_default(comparison: Comparison, column: str) -> tuple[int, int]:
+    """Transfer's wins and losses."""
+    return next(
+        ((own.wins, own.losses) for own in leads(comparison, [column]) if own.rival == UNTUNED), (0, 0)
+    )

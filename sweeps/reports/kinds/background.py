@@ -21,34 +21,32 @@ def about_method(study: Study, method: str) -> str:
 def glossary(studies: Sequence[Results]) -> dict[str, dict[str, str]]:
     """The terms, methods and datasets, each with its description."""
     words = template("background")
-    terms, methods, datasets = dict(words.TERMS), {}, {}  # type: ignore[var-annotated]
-    developers: dict[str, list[str]] = {}
-    for study in (results.study for results in studies):
-        for column, names in study.development_sets.items():
-            for name in names:
-                developers.setdefault(name, []).append(study.label(column))
+    found: dict[str, dict[str, str]] = {"terms": dict(words.TERMS), "method": {}, "dataset": {}}
+    developed = [
+        (own.study.label(name), sets) for own in studies for name, sets in own.study.development_sets.items()
+    ]
     for results in studies:
         study = results.study
-        terms |= {
-            f"Protocol {name}": words.PROTOCOLS.get(name, "")
-            for name in map(study.protocol_of, results.cells)
-        }
-        for method in dict.fromkeys(cell.method for cell in results.cells):
-            methods[method] = methods.get(method) or say("background.sentence", about_method(study, method))
-        for name in (name for name in results.datasets if name not in datasets):
-            facts = study.record.datasets[name]
-            datasets[name] = say(
-                "background.dataset", name, facts, study.block.about.get(name), developers.get(name)
+        for protocol in sorted({*map(study.protocol_of, results.cells)}):
+            found["terms"][f"Protocol {protocol}"] = words.PROTOCOLS.get(protocol, "")
+        for method in results.methods.values():
+            about = say("background.sentence", about_method(study, method))
+            found["method"][method] = found["method"].get(method) or about
+        for name in (name for name in results.datasets if name not in found["dataset"]):
+            facts, developers = (
+                study.record.datasets[name],
+                [column for column, sets in developed if name in sets],
             )
-    return {"terms": terms, "method": methods, "dataset": datasets}
+            found["dataset"][name] = say(
+                "background.dataset", name, facts, study.block.about.get(name), developers
+            )
+    return found
 
 
 def fit_counts(studies: Sequence[Results]) -> Counter[str]:
     """By status. A fit that studies share counts once."""
     statuses = {key: status for results in studies for key, status in results.statuses.items()}
-    return Counter(statuses.values()) + Counter(
-        missing=sum(results.study.record.waiting for results in studies)
-    )
+    return Counter(statuses.values()) + Counter(missing=sum(own.study.record.waiting for own in studies))
 
 
 def provenance(studies: Sequence[Results], fits: pd.DataFrame) -> list[Table]:
@@ -83,10 +81,8 @@ def provenance(studies: Sequence[Results], fits: pd.DataFrame) -> list[Table]:
 
 def runs_shown(studies: Sequence[Results]) -> list[tuple[str, str, list[str]]]:
     """Each run's heading and command, and the studies that it gave cells to."""
-    runs: dict[str, tuple[str, str, list[str]]] = {}
-    for results in studies:
-        for run in results.study.runs:
-            runs.setdefault(run.id, (say("background.run", run), run.command, []))[2].append(
-                results.study.title
-            )
-    return [runs[run_id] for run_id in sorted(runs)]
+    shown = [(run, results.study.title) for results in studies for run in results.study.runs]
+    return [
+        (say("background.run", run), run.command, [title for own, title in shown if own.id == run_id])
+        for run_id, run in sorted({run.id: run for run, _ in shown}.items())
+    ]

@@ -2,29 +2,28 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from sweeps.fits import PAPER_PROTOCOLS
 from sweeps.reports.comparison import Comparison
 from sweeps.reports.comparison.importance import BEST_SHARE, MOST_SEARCHES, is_number
 from sweeps.reports.kinds.method import Method
 from sweeps.reports.kinds.registry import kind
-from sweeps.reports.kinds.values import anomaly_rates, average_values, cell_values, coverage, table
+from sweeps.reports.kinds.values import Columns, anomaly_rates, average_values, cell_values, coverage, table
 from sweeps.reports.output import NO_VALUE, Row, Table, Value
 from sweeps.reports.output.table import main_text
 from sweeps.reports.results import UNTUNED, Results
-from sweeps.reports.results.published import MAIN_TABLES, printed_for
+from sweeps.reports.results.published import MAIN_TABLES, printed_values
 from sweeps.reports.results.study import is_a_users_method, with_share
 from sweeps.reports.wording import say
 from sweeps.values import distinct, value_text
 
-RULE_HEADINGS = {
-    UNTUNED: "Default",
-    "label-free": "Label-free",
-    "validation": "Validation",
-    "test": "Test-picked",
-}
+_RULES = {UNTUNED: "Default", "label-free": "Label-free", "validation": "Validation", "test": "Test-picked"}
 _SYMBOLS = {"diversity_weight": "λ"}
 _MOST_UNASKED_SEARCHES = 6
 
@@ -32,75 +31,48 @@ _MOST_UNASKED_SEARCHES = 6
 def _chosen_value(by_seed: list[dict[str, Any]], name: str, tried: list[Any]) -> str | Value:
     """One value, or one for each seed where they differ."""
     texts = [value_text(setting[name], tried) if name in setting else NO_VALUE for setting in by_seed]
-    if len(set(texts)) > 1:
-        return " / ".join(texts)
-    if not is_number(value := by_seed[0].get(name)):
-        return texts[0]
+    value: Any = by_seed[0].get(name)
+    if len(set(texts)) > 1 or not is_number(value):
+        return " / ".join(texts) if len(set(texts)) > 1 else texts[0]
     is_long = len(texts[0]) > len(f"{value:g}") + 2  # One drawn from a range has 17 digits.
-    return Value(value, text=f"{value:g}" if is_long else texts[0], csv_text=texts[0])  # type: ignore[arg-type]
+    return Value(value, text=f"{value:g}" if is_long else texts[0], csv_text=texts[0])
 
 
 def _settings(results: Results) -> Iterator[dict[str, str | Value]]:
     """For each cell: the values that a search or its start set for this dataset."""
-    tried = {place: distinct(values) for place, values in results.values_tried.items()}
-    has_none = np.isnan(results.by_seed("auc_pr")).all(axis=1)
-    for cell, by_seed, is_unsound in zip(results.cells, results.by_seed("setting"), has_none, strict=True):
-        names = cell.searched or cell.start_sets
-        yield {
-            name: NO_VALUE if is_unsound else _chosen_value(by_seed, name, tried.get((cell.column, name), []))
-            for name in names
-        }
+
+    @cache
+    def tried(column: str, name: str) -> list[Any]:
+        return distinct(setting[name] for setting in results.settings_tried[column] if name in setting)
+
+    is_sound = results.by_seed("status") == "ok"
+    for cell, by_seed, sound in zip(results.cells, results.by_seed("setting"), is_sound, strict=True):
+        names, settings = cell.searched or cell.start_sets, by_seed if sound.any() else [{}]
+        yield {name: _chosen_value(settings, name, tried(cell.column, name)) for name in names}
 
 
 def _one_column(results: Results, comparison: Comparison) -> Table:
     """A method alone in its study stands beside its cells in the paper's main tables."""
-    study, first, settings = results.study, results.cells[0], list(_settings(results))
-    names = dict.fromkeys(name for setting in settings for name in setting)
-    columns: dict[str, list[Any]] = {"Dataset": results.of_cells("row")}
-    columns |= {
-        _SYMBOLS.get(name, name): [setting.get(name, NO_VALUE) for setting in settings] for name in names
-    }
-    values = [*columns.values(), *(cell_values(results, metric) for metric in study.metrics)]
-    block = MAIN_TABLES if not study.block.published and first.column == first.method else study.block
-    found = {
-        metric: [printed_for(block, metric.name, cell) for cell in results.cells] for metric in study.metrics
-    }
-    paper = {
-        metric: np.array([one.value if one else math.nan for one in own])
-        for metric, own in found.items()
-        if any(own)
-    }
-    values += [[*map(Value, own.tolist())] for own in paper.values()]
-    values.append([*map(Value, map(anomaly_rates(results).__getitem__, results.of_cells("row")))])
-    footer: list[Row] = []
+    study, cells, settings = results.study, results.cells, list(_settings(results))
+    block = MAIN_TABLES if not study.block.published and cells[0].column == cells[0].method else study.block
+    paper = {metric.label: np.array(printed_values(block, metric.name, cells)) for metric in study.metrics}
+    paper = {label: numbers for label, numbers in paper.items() if np.isfinite(numbers).any()}
+    names, rates = dict.fromkeys(name for setting in settings for name in setting), anomaly_rates(results)
+    columns: list[tuple[str, Any]] = [("Dataset", results.of_cells("row"))]
+    columns += [(_SYMBOLS.get(name, name), [own.get(name, NO_VALUE) for own in settings]) for name in names]
+    columns += [(metric.label, cell_values(results, metric)) for metric in study.metrics]
+    columns += [(f"Published {label}", map(Value, numbers)) for label, numbers in paper.items()]
+    columns.append(("Chance", [Value(rates[own.row]) for own in results.by_cell]))
+    made = table("chosen settings", columns, legend=say("tables.one_column_legend", study.metrics))
     for share, standings in comparison.by_share().items():
-        counted = [
-            cell.dataset in standings.datasets and cell.train_contamination == share for cell in results.cells
-        ]
-        averages = [
-            average_values(comparison.by_share(metric)[share], results.columns)[0] for metric in study.metrics
-        ]
-        printed = [Value(own[counted].mean() if any(counted) else math.nan) for own in paper.values()]
-        footer.append([with_share("Average", share), *[""] * len(names), *averages, *printed, ""])
-    header = [
-        *columns,
-        *(metric.label for metric in study.metrics),
-        *(f"Published {metric.label}" for metric in paper),
-        "Chance",
-    ]
-    notes = [coverage(results, standings, ranks=False) for standings in comparison.by_share().values()]
-    if paper and study.record.protocol != "released" and not isinstance(block.published, dict):
-        notes.append(say("tables.other_protocol"))
-    rows: list[Row] = [[*row] for row in zip(*values, strict=True)]
-    legend = say("tables.one_column_legend", study.metrics)
-    return table(
-        "chosen settings",
-        header,
-        rows,
-        legend=legend,
-        notes=notes,
-        footer=footer if len(rows) > len(footer) else [],
-    )
+        counted = [cell.dataset in standings.datasets and cell.train_contamination == share for cell in cells]
+        means = [average_values(comparison.by_share(own)[share], results.columns)[0] for own in study.metrics]
+        means += [Value(numbers[counted].mean() if any(counted) else math.nan) for numbers in paper.values()]
+        made.footer.append([with_share("Average", share), *[""] * len(names), *means, ""])
+        made.notes.append(coverage(results, standings, ranks=False))
+    if paper and study.record.protocol not in PAPER_PROTOCOLS and not isinstance(block.published, dict):
+        made.notes.append(say("tables.other_protocol"))
+    return made if len(made.rows) > len(made.footer) else replace(made, footer=[])
 
 
 def _has_choices(comparison: Comparison) -> bool:
@@ -113,79 +85,47 @@ def chosen(results: Results, comparison: Comparison) -> Iterator[Table]:
     if len(results.columns) == 1:
         yield _one_column(results, comparison)
         return
-    texts = [
-        ", ".join(f"{name}={main_text(value)}" for name, value in setting.items() if value != NO_VALUE)
-        or NO_VALUE
-        for setting in _settings(results)
-    ]
-    metrics = results.study.metrics
-    columns = [
-        *map(results.of_cells, ("row", "column")),
-        texts,
-        *(cell_values(results, metric) for metric in metrics),
-    ]
-    header = ["Dataset", "Column", "Setting", *(metric.label for metric in metrics)]
+    texts = []
+    for setting in _settings(results):
+        pairs = [f"{name}={main_text(value)}" for name, value in setting.items() if value != NO_VALUE]
+        texts.append(", ".join(pairs) or NO_VALUE)
+    columns: Columns = {
+        "Dataset": results.of_cells("row"),
+        "Column": results.of_cells("column"),
+        "Setting": texts,
+    }
+    columns |= {metric.label: cell_values(results, metric) for metric in results.study.metrics}
     legend = say("tables.no_setting") if NO_VALUE in texts else ""
-    yield table(
-        "chosen settings",
-        header,
-        [[*row] for row in zip(*columns, strict=True)],
-        legend=legend,
-        is_folded=True,
-    )
+    yield table("chosen settings", columns, legend=legend, is_folded=True)
 
 
-def _can_choose_fairly(comparison: Comparison) -> bool:
+def _is_fair_search(comparison: Comparison) -> bool:
     cells = comparison.results.cells
-    return any(comparison.study.protocol_of(cell) == "fair" for cell in cells) and any(
-        cell.searched for cell in cells
-    )
+    return "fair" in map(comparison.study.protocol_of, cells) and any(cell.searched for cell in cells)
 
 
-def _with_own_settings(results: Results) -> Results:
-    """A variant that inherits a tuned setting was trained under one rule only."""
-    return results.where(lambda cell: bool(cell.searched) or not cell.tuned_by)
-
-
-@kind(
-    "selection",
-    when=_can_choose_fairly,
-    scope=_with_own_settings,
-    at_one_share=True,
-    fits="by other rules",
-    printed="always",
-)
+@kind("selection", when=_is_fair_search, at_one_share=True, fits="by other rules", printed="always")
 def selection(results: Results, comparison: Comparison) -> Iterator[Table]:
     """Each column under each selection rule, on the same datasets and the same test rows."""
-    main, tried = comparison.main, {cell.column: cell.tried for cell in results.cells}
-    by_rule = {rule: average_values(comparison.under(rule), results.columns) for rule in RULE_HEADINGS}
-    rows: list[Row] = []
-    for at, (column, count) in enumerate(tried.items()):
-        leak = main.sign * (by_rule["test"][at].number - by_rule["label-free"][at].number)
-        rows.append([column, Value.count(count), *(values[at] for values in by_rule.values()), Value(leak)])
+    # A variant that inherits a tuned setting was trained under one rule only.
+    tried = {cell.column: cell.tried for cell in results.cells if cell.searched or not cell.tuned_by}
+    main, by_rule = comparison.main, {rule: comparison.under(rule) for rule in _RULES}
+    columns: Columns = {"Column": tried, "Settings": map(Value.count, tried.values())}
+    columns |= {_RULES[rule]: average_values(own, [*tried]) for rule, own in by_rule.items()}
+    leaks = main.sign * (pd.Series(by_rule["test"].means) - pd.Series(by_rule["label-free"].means))
+    columns["Leak"] = [Value(leaks.get(name, math.nan)) for name in tried]
     notes = [coverage(results, main, ranks=False)]
-    for rule, heading in RULE_HEADINGS.items():
-        other = comparison.under(rule)
-        if lacking := [column for column in tried if column in main.columns and column not in other.columns]:
-            there = other.among(lacking)
-            usual = main.on(there.datasets).means if set(there.datasets) <= set(main.datasets) else {}
-            means = [
-                (results.study.label(name), mean, usual[name])
-                for name, mean in there.means.items()
-                if name in usual
-            ]
-            notes.append(say("tables.rule_apart", heading, len(there.datasets), means))
-    is_adaptive = any(cell.sampler in ("optuna", "halving") for cell in results.cells)
-    header = ["Column", "Settings", *RULE_HEADINGS.values(), "Leak"]
-    basis = say("method.protocol_alone", Method(results).protocols)
-    yield table(
-        "what test labels add",
-        header,
-        rows,
-        say("tables.selection", main, is_adaptive),
-        notes=notes,
-        basis=basis,
+    for rule, own in by_rule.items():
+        if lacking := [name for name in tried if name in main.columns and name not in own.columns]:
+            there = own.among(lacking).on(main.datasets)
+            notes.append(
+                say("tables.rule_apart", _RULES[rule], results.study, there, main.on(there.datasets))
+            )
+    caption = say(
+        "tables.selection", main, any(cell.sampler in ("optuna", "halving") for cell in results.cells)
     )
+    basis = say("method.protocol_alone", Method(results).protocols)
+    yield table("what test labels add", columns, caption, notes=notes, basis=basis)
 
 
 def shown_searches(results: Results) -> list[str]:
@@ -200,7 +140,7 @@ def shown_searches(results: Results) -> list[str]:
     return own
 
 
-@kind("importance")
+@kind("importance", is_folded=True)
 def importance(results: Results, comparison: Comparison) -> Iterator[Table]:
     rows: list[Row] = [
         [column, parameter, Value.formatted(share, ".0%"), Value.count(found.searches)]
@@ -210,10 +150,6 @@ def importance(results: Results, comparison: Comparison) -> Iterator[Table]:
     ]
     if rows:
         caption = say("tables.importance", results.study.metric, BEST_SHARE, MOST_SEARCHES)
-        yield table(
-            "which parameters matter",
-            ["Column", "Parameter", "Importance", "Datasets"],
-            rows,
-            caption,
-            is_folded=True,
+        yield Table(
+            "", "which parameters matter", caption, ["Column", "Parameter", "Importance", "Datasets"], rows
         )

@@ -1,15 +1,17 @@
 """What learned masks do: how much they hide, and what is lost without them."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from sweeps.reports.comparison import Comparison
 from sweeps.reports.comparison.rules import NEGLIGIBLE, difference
+from sweeps.reports.comparison.standings import mean_and_spread
 from sweeps.reports.kinds.registry import kind
-from sweeps.reports.kinds.values import over_seeds, table
-from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.kinds.values import Columns, formatted, over_seeds, table
+from sweeps.reports.output import Table
 from sweeps.reports.results import Results
 from sweeps.reports.wording import say
 
@@ -30,44 +32,31 @@ def _with_masks(results: Results) -> Results:
 def masks(results: Results, comparison: Comparison) -> Iterator[Table]:
     study, flat = results.study, results.by_seed("flat_mask_auc_pr")
     learned = np.where(np.isnan(flat), np.nan, results.by_seed("auc_pr"))
-    names, warnings = results.of_cells("row"), results.of_cells("warning")
-    is_complete, is_checked = np.array(results.of_cells("problem")) == "", np.isfinite(flat).any(axis=1)
-    rows: list[Row] = []
-    changes = []
-    for at in np.flatnonzero(is_complete & is_checked):
-        cell, change = results.cells[at], over_seeds(flat[at] - learned[at], is_gap=True)
-        mean, spread = (over_seeds(results.by_seed(name)[at]).number for name in ("mask_mean", "mask_sd"))
-        ours = over_seeds(learned[at], warning=warnings[at], cell=(study.name, names[at], cell.column))
-        reading = say("tables.masks_reading", mean < _HIDDEN_BELOW, change.number, NEGLIGIBLE)
-        rows.append(
-            [
-                names[at],
-                cell.column,
-                Value.formatted(mean, ".3f"),
-                Value.formatted(spread, ".3f"),
-                ours,
-                over_seeds(flat[at]),
-                change,
-                reading,
-            ]
-        )
-        changes.append((cell.column, cell.dataset, change.number))
-    notes = []
-    by_column = pd.DataFrame(changes, columns=["column", "dataset", "flat"]).groupby("column", sort=False)
-    for column, own in by_column if len(results.by_share) == 1 else ():
+    complete = [own for own in results.by_cell if not own.problem]
+    checked = [own for own in complete if np.isfinite(flat[own.Index]).any()]
+    at = [own.Index for own in checked]
+    means, spreads = (mean_and_spread(results.by_seed(name)[at])[0] for name in ("mask_mean", "mask_sd"))
+    changes = [over_seeds(by_seed, is_gap=True) for by_seed in flat[at] - learned[at]]
+    readings = zip(means < _HIDDEN_BELOW, (change.number for change in changes), strict=True)
+    columns: Columns = {
+        "Dataset": [own.row for own in checked],
+        "Column": [own.column for own in checked],
+        "Mask mean": formatted(means, ".3f"),
+        "Mask sd": formatted(spreads, ".3f"),
+        "AUC-PR": [over_seeds(learned[own.Index], warning=own.warning) for own in checked],
+        "Flat AUC-PR": map(over_seeds, flat[at]),
+        "Change": changes,
+        "The masks": [say("tables.masks_reading", *reading, NEGLIGIBLE) for reading in readings],
+    }
+    notes, numbers = [], pd.DataFrame(checked).assign(flat=[change.number for change in changes])
+    for column, own in (
+        numbers.groupby("column", sort=False) if checked and len(results.by_share) == 1 else ()
+    ):
         by_dataset = own.groupby("dataset")[["flat"]].mean().assign(learned=0.0)
         notes.append(say("tables.flat_masks", study.label(column), difference(by_dataset, "flat", "learned")))
-    unchecked = [study.label(names[at]) for at in np.flatnonzero(is_complete & ~is_checked)]
-    seeds = np.compress(np.isnan(flat[is_complete & is_checked]).any(axis=0), results.seeds).tolist()
-    notes.append(say("tables.unchecked_masks", unchecked, seeds))
-    header = ["Dataset", "Column", "Mask mean", "Mask sd", "AUC-PR", "Flat AUC-PR", "Change", "The masks"]
-    is_listed = "masks" in study.block.tables
-    yield table(
-        "what the masks do",
-        header,
-        rows,
-        say("tables.masks", NEGLIGIBLE),
-        notes=notes,
-        group="tables" * is_listed,
-        is_folded=not is_listed,
+    unchecked = study.labels(own.row for own in complete if own.Index not in at)
+    notes.append(
+        say("tables.unchecked_masks", unchecked, [*compress(results.seeds, np.isnan(flat[at]).any(axis=0))])
     )
+    place = {"group": "tables"} if "masks" in study.block.tables else {"is_folded": True}
+    yield table("what the masks do", columns, say("tables.masks", NEGLIGIBLE), notes=notes, **place)

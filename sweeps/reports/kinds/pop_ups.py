@@ -5,7 +5,10 @@ import math
 import shlex
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from sweeps.reports.output.page import Links
 from sweeps.reports.results import Results, Study
@@ -15,148 +18,94 @@ from sweeps.store.schema import is_own_measure
 from sweeps.values import from_json, to_json, value_text
 
 _MOST_SEEDS = 20
-_READING_FLAGS = (
-    "label",
-    "sep",
-    "decimal",
-    "encoding",
-    "skip_rows",
-    "date_format",
-    "categorical",
-    "ignore",
-    "sheet",
-)
+_OF_A_FIT = ("status", "params", "device_name", "versions", "shipped")
+_READING_FLAGS = ["label", "sep", "decimal", "encoding", "skip_rows", "date_format"]
+_READING_FLAGS += ["categorical", "ignore", "sheet"]
 
 
-def _reading_flags(reading: dict[str, Any]) -> Iterator[str]:
-    """How a user's table was read."""
-    for name in _READING_FLAGS:
-        given = reading.get(name) or []
-        for value in given if isinstance(given, list | tuple) else [given]:
-            yield from (f"--{name.replace('_', '-')}", str(value))
+def _overrides(study: Study, cell: Cell, entry: str, precision: str) -> Iterator[str]:
+    """A variant outranks an override, but that override still shapes the search that it starts from."""
+    reached = {key for own in study.trained_cells(cell) for key in own.overrides}
+    for key, values in study.record.overrides.items():
+        if key in reached or (cell.tuned_by == "tuning" and "." not in key):
+            yield f"{key}={','.join(map(to_json, values))}"
+    decided = {*cell.axes, *cell.searched, *(key.rpartition(".")[2] for key in reached)}
+    if precision and "precision" not in decided:  # Otherwise the reader's processor would decide it.
+        yield f"{entry}.precision={precision}"
 
 
 def rerun_command(study: Study, cell: Cell, precision: str) -> str:
     """It writes to a folder of its own, since stored fits are never trained again."""
-    record, trained = study.record, study.trained_cells(cell)
-    if "transfer" in map(study.rule_of, trained) or is_own_measure(record.select):  # It needs the whole run.
-        return study.runs[0].command
+    record, origins = study.record, study.record.origins
+    if "transfer" in map(study.rule_of, study.trained_cells(cell)) or is_own_measure(record.select):
+        return study.runs[0].command  # It needs the whole run.
     entry = next((name for name, labels in study.versions.items() if cell.entry in labels), cell.entry)
     # One that `-m` added bears its own name, and must be added again. The study has the others' labels.
-    method = record.origins.get("methods", {}).get(entry, entry) if entry == cell.method else entry
-    path = record.origins.get("datasets", {}).get(cell.dataset)
-    words = ["mcm", "run", record.source, "-d", path or cell.dataset, "-m", method]
-    words += [
-        "--seeds",
-        ",".join(map(str, record.seeds)),
-        "--protocol",
-        study.protocol_of(cell),
-        "--select",
-        record.select,
-    ]
-    words += ["--published-settings"] * (cell.tuned_by == "published")
-    # A variant outranks an override, but that override still shapes the search that it starts from.
-    reached = {key for own in trained for key in own.overrides}
-    overrides = {
-        key: values
-        for key, values in record.overrides.items()
-        if key in reached or (cell.tuned_by == "tuning" and "." not in key)
-    }
-    if precision and "precision" not in {
-        *cell.axes,
-        *cell.searched,
-        *(key.rpartition(".")[2] for key in overrides),
-    }:
-        overrides[f"{entry}.precision"] = [precision]  # Otherwise the reader's processor would decide it.
-    for key, values in overrides.items():
-        words += [
-            "--set",
-            f"{key}={','.join(value if value == precision else to_json(value) for value in values)}",
+    method = origins.get("methods", {}).get(entry, entry) if entry == cell.method else entry
+    path = origins.get("datasets", {}).get(cell.dataset)
+    flags = [("-d", path or cell.dataset), ("-m", method), ("--seeds", ",".join(map(str, record.seeds)))]
+    flags += [("--protocol", study.protocol_of(cell)), ("--select", record.select)]
+    flags += [("--set", text) for text in _overrides(study, cell, entry, precision)]
+    for name in _READING_FLAGS if path else ():
+        given = origins.get("reading", {}).get(name) or []
+        flags += [
+            (f"--{name.replace('_', '-')}", str(own))
+            for own in (given if isinstance(given, list) else [given])
         ]
-    words += _reading_flags(record.origins.get("reading", {}) if path else {})
-    return shlex.join([*words, "--out", "rerun"])
+    start = ["--published-settings"] if cell.tuned_by == "published" else []
+    return shlex.join(["mcm", "run", record.source, *chain(*flags), *start, "--out", "rerun"])
 
 
 def _rounded(numbers: Any) -> list[float | None]:
     return [round(number, 4) if math.isfinite(number) else None for number in numbers]
 
 
-def pop_ups(studies: Sequence[Results]) -> tuple[dict[str, Any], Links]:
-    """page.js names the fields of the first."""
-    texts: dict[str, int] = {}
-    cells: list[list[Any]] = []
-    links = Links()
+class PopUps:
+    """page.js names the fields. A text that many cells share is stored once, and they hold its number."""
 
-    def numbers_of(*own: str) -> list[int]:
-        return [texts.setdefault(text, len(texts)) for text in own]
+    def __init__(self, studies: Sequence[Results]) -> None:
+        self.links = Links()
+        self._texts: dict[str, int] = {}
+        self._cells: list[list[Any]] = []
+        self._facts_of, self._say = cache(self._facts), cache(say)
+        described = [self._add(number, results) for number, results in enumerate(studies)]
+        self.content = {"studies": described, "cells": self._cells, "texts": list(self._texts)}
 
-    @cache
-    def facts_of(status: str, params: str, device: str, versions: str, is_shipped: bool) -> list[int]:
+    def _numbers(self, *texts: str) -> list[int]:
+        return [self._texts.setdefault(text, len(self._texts)) for text in texts]
+
+    def _facts(self, status: str, params: str, device: str, versions: str, is_shipped: bool) -> list[int]:
         setting = ", ".join(f"{name}={value_text(value)}" for name, value in from_json(params).items())
-        return numbers_of(
-            status,
-            setting,
-            device,
-            say("background.machine", device, json.loads(versions or "{}"), is_shipped),
-        )
+        machine = say("background.machine", device, json.loads(versions or "{}"), is_shipped)
+        return self._numbers(status, setting, device, machine)
 
-    origin_of = cache(say)
-    for number, results in enumerate(studies):
-        study, chosen, n_seeds = results.study, results.chosen, len(results.seeds)
-        values = chosen[
-            [metric.name for metric in study.asked_metrics]
-        ].to_numpy()  # (cells × seeds, metrics)
-        means = values.reshape(len(results.cells), n_seeds, -1).mean(axis=1).tolist()
-        facts = map(
-            facts_of,
-            *(chosen[name].tolist() for name in ("status", "params", "device_name", "versions", "shipped")),
-        )
-        fits = list(zip(chosen["key"], facts, map(_rounded, values.tolist()), strict=True))
-        rows = zip(
-            results.cells, *map(results.of_cells, ("row", "problem", "warning", "precision")), strict=True
-        )
-        for at, (cell, row, problem, warning, precision) in enumerate(rows):
-            links.cells[study.name, row, cell.column] = len(cells)
-            links.names[study.label(row)] = "dataset", cell.dataset
+    def _add(self, number: int, results: Results) -> dict[str, Any]:
+        study, metrics, seeds = results.study, results.study.asked_metrics, results.seeds[:_MOST_SEEDS]
+        values = np.stack(
+            [results.by_seed(metric.name) for metric in metrics], axis=2
+        )  # (cells, seeds, metrics)
+        keys, *facts = (results.by_seed(name) for name in ("key", *_OF_A_FIT))
+        for own, by_seed, means in zip(
+            results.by_cell, values.tolist(), values.mean(axis=1).tolist(), strict=True
+        ):
+            cell, row, column = own.cell, study.label(own.row), study.label(own.column)
+            self.links.cells[study.name, own.row, own.column] = len(self._cells)
+            self.links.names[row] = "dataset", cell.dataset
             if study.compares_methods:
-                links.names.setdefault(study.label(cell.column), ("method", cell.method))
-            members = tuple(map(study.label, cell.members))
-            origin = origin_of(
-                "background.origin",
-                study.protocol_of(cell),
-                study.rule_of(cell),
-                members,
-                cell.tuned_by,
-                cell.start_tried,
-                cell.tried,
-            )
-            remarks = "; ".join(filter(None, [problem, warning]))
-            own = numbers_of(
-                study.label(row),
-                study.label(cell.column),
-                cell.dataset,
-                cell.method,
-                study.protocol_of(cell),
-                origin,
-                remarks,
-            )
-            command = numbers_of(*rerun_command(study, cell, precision).split(" "))
-            cells.append(
-                [
-                    number,
-                    own,
-                    command,
-                    _rounded(means[at]),
-                    fits[at * n_seeds : at * n_seeds + min(n_seeds, _MOST_SEEDS)],
-                ]
-            )
-    described = [
-        {
-            "title": own.study.title,
-            "metrics": [metric.label for metric in own.study.asked_metrics],
-            "seeds": own.seeds[:_MOST_SEEDS],
-            "seedCount": len(own.seeds),
-        }
-        for own in studies
-    ]
-    return {"studies": described, "cells": cells, "texts": list(texts)}, links
+                self.links.names.setdefault(column, ("method", cell.method))
+            protocol, search = study.protocol_of(cell), (cell.tuned_by, cell.start_tried, cell.tried)
+            origin = self._say("background.origin", protocol, study.rule_of(cell), (*cell.members,), *search)
+            remarks = "; ".join(filter(None, [own.problem, own.warning]))
+            texts = self._numbers(row, column, cell.dataset, cell.method, protocol, origin, remarks)
+            command = self._numbers(*rerun_command(study, cell, own.precision).split(" "))
+            fits = [
+                (
+                    keys[own.Index, at],
+                    self._facts_of(*(fact[own.Index, at] for fact in facts)),
+                    _rounded(by_seed[at]),
+                )
+                for at in range(len(seeds))
+            ]
+            self._cells.append([number, texts, command, _rounded(means), fits])
+        labels = [metric.label for metric in metrics]
+        return {"title": study.title, "metrics": labels, "seeds": seeds, "seedCount": len(results.seeds)}

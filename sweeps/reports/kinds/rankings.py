@@ -1,23 +1,16 @@
 """Who wins: ranks, ratings, times, win rates and significance."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import numpy as np
 
 from sweeps.reports.comparison import MOST_COLUMNS, Comparison, rules
 from sweeps.reports.comparison.ratings import win_rates
+from sweeps.reports.kinds import values
 from sweeps.reports.kinds.registry import kind
-from sweeps.reports.kinds.values import (
-    average_values,
-    coverage,
-    difference_values,
-    p_value,
-    rank_values,
-    rating_values,
-    seconds_value,
-    table,
-    with_places,
-)
-from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.kinds.values import Columns, coverage, formatted, table
+from sweeps.reports.output import Table, Value
 from sweeps.reports.results import Results
 from sweeps.reports.wording import say
 
@@ -37,87 +30,51 @@ def ranking(results: Results, comparison: Comparison) -> Iterator[Table]:
     main, metrics = comparison.main, results.study.metrics
     names = list(dict.fromkeys(best_first(results, comparison) + results.columns))
     seconds = comparison.seconds(main).reindex(names)
-    columns: dict[str, Sequence[str | Value]] = {"Column": names, "Average rank": rank_values(main, names)}
-    columns |= {metric.label: average_values(comparison.of(metric), names) for metric in metrics}
-    columns["Training time"] = [*map(seconds_value, seconds["fitting"] + seconds["tuning"])]
+    columns: Columns = {"Column": names, "Average rank": values.rank_values(main, names)}
+    columns |= {metric.label: values.average_values(comparison.of(metric), names) for metric in metrics}
+    columns["Training time"] = map(values.seconds_value, seconds["fitting"] + seconds["tuning"])
     if len(main.datasets) > 1 and len(main.columns) > 1:
-        elo = main.elo.reindex(names)
-        columns["Elo"] = with_places(rating_values(elo["elo"]))
-        columns |= {
-            f"Elo {end}": rating_values(elo[end]) for end in ("low", "high") if elo[end].notna().any()
-        }
-    columns |= {part.capitalize(): [*map(seconds_value, seconds[part])] for part in seconds}
-    legend = say(
-        "rankings.ranking",
-        main,
-        metrics,
-        "Elo" in columns,
-        "Elo low" in columns,
-        results.chosen["shipped"].any(),
-    )
-    rows: list[Row] = [[*row] for row in zip(*columns.values(), strict=True)]
+        elo = main.elo.reindex(names).dropna(axis=1, how="all")
+        columns["Elo"] = values.with_places(formatted(elo.get("elo", [math.nan] * len(names)), ".0f"))
+        columns |= {f"Elo {end}": formatted(elo[end], ".0f") for end in ("low", "high") if end in elo}
+    columns |= {part.capitalize(): map(values.seconds_value, seconds[part]) for part in seconds}
+    legend = say("rankings.ranking", main, metrics, columns, results.chosen["shipped"].any())
     yield table(
-        "ranking", columns, rows, legend=legend, notes=[coverage(results, main)], csv_only=("Training time",)
+        "ranking", columns, legend=legend, notes=[coverage(results, main)], csv_only=("Training time",)
     )
 
 
-@kind("statistics", at_one_share=True)
+@kind("statistics", at_one_share=True, is_folded=True)
 def statistics(results: Results, comparison: Comparison) -> Iterator[Table]:
     main = comparison.main
     names = [column for column in results.columns if main.completed[column]]
     if not 1 < len(names) <= MOST_COLUMNS:
         return
-    pairs = comparison.pairs(names)
-    columns: dict[str, Sequence[str | Value]] = {
-        "Column": [pair.column for pair in pairs],
-        "Against": [pair.rival for pair in pairs],
+    pairs, friedman, fewest = comparison.pairs(names), None, rules.FEWEST_DATASETS
+    found = values.difference_columns(pairs) | {"ties": [Value.count(pair.ties) for pair in pairs]}
+    columns: Columns = {"Column": [pair.column for pair in pairs], "Against": [pair.rival for pair in pairs]}
+    columns |= {
+        part.capitalize(): found[part] for part in ("datasets", "wins", "ties", "losses", "difference")
     }
-    for count in ("datasets", "wins", "ties", "losses"):
-        columns[count.capitalize()] = [Value.count(getattr(pair, count)) for pair in pairs]
-    columns["Difference"], low, high = zip(*map(difference_values, pairs), strict=True)
-    friedman = None
     if is_tested := any(pair.is_tested for pair in pairs):
-        wilcoxon = rules.wilcoxon_p(main.values, [(pair.column, pair.rival) for pair in pairs])
-        ranked = [
-            p if pair.rival in main.columns else math.nan for p, pair in zip(wilcoxon, pairs, strict=True)
-        ]
-        holm = [min(p * factor, 1.0) for p, factor in zip(ranked, rules.holm_factors(ranked), strict=True)]
-        columns |= {"Low": low, "High": high, "p": [p_value(pair.p) for pair in pairs]}
-        columns |= {"Wilcoxon p": [*map(Value, wilcoxon)], "Holm p": [*map(Value, holm)]}
-    if len(main.datasets) >= rules.FEWEST_DATASETS and len(main.columns) > 2:
+        wilcoxon = np.array(rules.wilcoxon_p(main.values, [(pair.column, pair.rival) for pair in pairs]))
+        ranked = np.where([pair.rival in main.columns for pair in pairs], wilcoxon, np.nan)
+        holm = np.minimum(ranked * rules.holm_factors(ranked.tolist()), 1)
+        columns |= {"Low": found["low"], "High": found["high"], "p": found["p"]}
+        columns |= {"Wilcoxon p": map(Value, wilcoxon), "Holm p": map(Value, holm)}
+    if len(main.datasets) >= fewest and len(main.columns) > 2:
         friedman = rules.friedman_p(main.merits)
-    yield table(
-        f"wins, ties and losses in {main.metric.label}",
-        columns,
-        [[*row] for row in zip(*columns.values(), strict=True)],
-        say("rankings.statistics", main, is_tested, rules.FEWEST_DATASETS),
-        notes=[say("rankings.statistics_note", main, is_tested, rules.FEWEST_DATASETS, friedman)],
-        csv_only=("Wilcoxon p", "Holm p"),
-        is_folded=True,
-    )
+    subject = f"wins, ties and losses in {main.metric.label}"
+    caption = say("rankings.statistics", main, is_tested, fewest)
+    notes = [say("rankings.statistics_note", main, is_tested, fewest, friedman)]
+    yield table(subject, columns, caption, notes=notes, csv_only=("Wilcoxon p", "Holm p"))
 
 
-@kind("win-rates", when=is_ranked, at_one_share=True)
+@kind("win-rates", when=is_ranked, at_one_share=True, is_folded=True)
 def win_rate_table(results: Results, comparison: Comparison) -> Iterator[Table]:
     if comparison.can_rank:
         main, names = comparison.main, best_first(results, comparison)
-        rates = win_rates(main.merits).to_dict("index")
-        rows: list[Row] = [
-            [
-                name,
-                *(
-                    Value.formatted(math.nan if rival == name else rates[name][rival], ".0%")
-                    for rival in names
-                ),
-            ]
-            for name in names
-        ]
+        rates = win_rates(main.merits).loc[names, names].mask(np.eye(len(names), dtype=bool))
+        columns = [("Column", names), *((rival, formatted(rates[rival], ".0%")) for rival in names)]
         notes = [coverage(results, main, ranks=False)]
-        yield table(
-            "win rates",
-            ["Column", *names],
-            rows,
-            say("rankings.win_rates", main),
-            notes=notes,
-            is_folded=True,
-        )
+        yield table("win rates", columns, say("rankings.win_rates", main), notes=notes)

@@ -43,6 +43,7 @@ class Kind:
     measure: str | None = None  # Of the studies that it is for
     at_one_share: bool = False  # Whether it gives a column one number, and so shows the main share alone
     fits: Literal["chosen", "by other rules", "none"] = "chosen"  # Those that its numbers come from
+    is_folded: bool = False  # On the page
     printed: Literal["first", "always", "alone", "never"] = "never"  # When a run ends
 
     @property

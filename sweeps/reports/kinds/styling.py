@@ -22,10 +22,8 @@ class Styler:
 
     def items(self, kind: Kind) -> Iterator[Item]:
         comparison, block = self._comparison, self._block
-        style = (
-            block.figures.get(kind.name, FigureStyle())
-            if kind.is_figure
-            else block.tables.get(kind.name, TableStyle())
+        style = (block.tables | block.figures).get(kind.name) or (
+            FigureStyle() if kind.is_figure else TableStyle()
         )
         share = comparison.main.share if kind.at_one_share else None
         results = comparison.results if share is None else comparison.results.by_share[share]
@@ -58,18 +56,17 @@ class Styler:
         table.header = [self._label(name) for name in [style.heading or table.header[0], *table.header[1:]]]
         table.csv_only = tuple(map(self._label, table.csv_only))
         table.label, table.basis = style.label, table.basis or method.basis
-        table.latex = {
-            own.text: own.latex for own in [*block.names.values(), style.caption] if isinstance(own, Marked)
-        }
+        marked = [own for own in [*block.names.values(), style.caption] if isinstance(own, Marked)]
+        table.latex, table.is_folded = (
+            {own.text: own.latex for own in marked},
+            table.is_folded or kind.is_folded,
+        )
         if style.caption is not None:
             table.legend = ""
         if kind.fits != "none":
-            table.method = method.in_words(
-                spreads=any("±" in value.tail for value in values), elsewhere=kind.fits != "chosen"
-            )
-            table.notes[:0] = method.notes(
-                any(value.problem for value in values), any(value.warning for value in values)
-            )
+            shows_spreads = any("±" in value.tail for value in values)
+            table.method = method.in_words(spreads=shows_spreads, elsewhere=kind.fits != "chosen")
+            table.notes[:0] = method.notes(values)
         table.notes = [note for note in table.notes if note]
 
     def _style_figure(self, figure: Figure, kind: Kind, style: FigureStyle, method: Method) -> None:
@@ -80,10 +77,8 @@ class Styler:
         if figure.part:
             figure.name += f"-{slug(figure.part)}"
         else:
-            figure.method, figure.source = (
-                method.in_words(),
-                repr([self._results_digest, kind.name, self._block.figures]),
-            )
+            figure.method = method.in_words()
+            figure.source = repr([self._results_digest, kind.name, self._block.figures])
 
     @cached_property
     def _results_digest(self) -> str:

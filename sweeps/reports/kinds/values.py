@@ -9,16 +9,19 @@ import numpy as np
 from sweeps.reports.comparison import Difference, Standings
 from sweeps.reports.comparison.rules import DECIMALS
 from sweeps.reports.comparison.standings import mean_and_spread
-from sweeps.reports.output import Row, Table, Value
+from sweeps.reports.output import Table, Value
 from sweeps.reports.results import Results
 from sweeps.reports.wording import duration, say
 from sweeps.reports.wording.phrases import p_text
 from sweeps.store.records import Metric
 
+Columns = dict[str, Iterable[str | Value]]  # By heading
 
-def table(subject: str, header: Iterable[str], rows: list[Row], caption: str = "", **more: Any) -> Table:
-    """It gets its name and its whole title from its kind and its study."""
-    return Table("", subject, caption, list(header), rows, **more)
+
+def table(subject: str, columns: Columns | list[tuple[str, Any]], caption: str = "", **more: Any) -> Table:
+    """Its kind and its study give it its name. A list of columns may repeat a heading, as a user's may."""
+    header, cells = zip(*(columns.items() if isinstance(columns, dict) else columns), strict=True)
+    return Table("", subject, caption, list(header), [list(row) for row in zip(*cells, strict=True)], **more)
 
 
 def over_seeds(by_seed: np.ndarray, **more: Any) -> Value:
@@ -28,28 +31,21 @@ def over_seeds(by_seed: np.ndarray, **more: Any) -> Value:
 
 def cell_values(results: Results, metric: Metric) -> list[Value]:
     """In the order of the cells."""
-    by_seed, name = results.by_seed(metric.name), results.study.name
-    columns = map(results.of_cells, ("row", "column", "problem", "warning"))
-    numbers = [part.tolist() for part in (*mean_and_spread(by_seed), np.isnan(by_seed).any(axis=1))]
-    return [
-        Value(
-            mean,
-            spread,
-            problem=problem or (f"no {metric.label}" if lacks_one else ""),
-            warning=warning,
-            lower_is_better=metric.lower_is_better,
-            cell=(name, row, column),
-        )
-        for row, column, problem, warning, mean, spread, lacks_one in zip(*columns, *numbers, strict=True)
-    ]
+    by_seed, values = results.by_seed(metric.name), []
+    means, spreads = (numbers.tolist() for numbers in mean_and_spread(by_seed))
+    for own, lacks_one in zip(results.by_cell, np.isnan(by_seed).any(axis=1).tolist(), strict=True):
+        value = Value(means[own.Index], spreads[own.Index], lower_is_better=metric.lower_is_better)
+        value.problem = own.problem or (f"no {metric.label}" if lacks_one else "")
+        value.warning, value.cell = own.warning, (results.study.name, own.row, own.column)
+        values.append(value)
+    return values
 
 
 def anomaly_rates(results: Results) -> dict[str, float]:
     """Among each row's test rows: the AUC-PR and F1 of guessing."""
-    rates = zip(
-        results.of_cells("row"), mean_and_spread(results.by_seed("anomaly_rate"))[0].tolist(), strict=True
-    )
-    return dict.fromkeys(results.rows, math.nan) | {row: rate for row, rate in rates if rate > 0}
+    rates, _ = mean_and_spread(results.by_seed("anomaly_rate"))
+    known = {own.row: float(rates[own.Index]) for own in results.by_cell if rates[own.Index] > 0}
+    return dict.fromkeys(results.rows, math.nan) | known
 
 
 def with_places(values: list[Value]) -> list[Value]:
@@ -69,29 +65,27 @@ def average_values(standings: Standings, columns: Sequence[str]) -> list[Value]:
 
 
 def rank_values(standings: Standings, columns: Sequence[str]) -> list[Value]:
-    return with_places(
-        [
-            Value.formatted(standings.ranks.get(name, math.nan), ".2f", lower_is_better=True)
-            for name in columns
-        ]
-    )
+    ranks = [standings.ranks.get(name, math.nan) for name in columns]
+    return with_places([Value.formatted(rank, ".2f", lower_is_better=True) for rank in ranks])
 
 
-def rating_values(ratings: Iterable[float]) -> list[Value]:
-    return [Value.formatted(rating, ".0f") for rating in ratings]
+def formatted(numbers: Iterable[float], spec: str) -> list[Value]:
+    return [Value.formatted(number, spec) for number in numbers]
 
 
 def seconds_value(seconds: float) -> Value:
     return Value(seconds, text=None if math.isnan(seconds) else duration(seconds), lower_is_better=True)
 
 
-def difference_values(pair: Difference) -> list[Value]:
-    """The mean and the ends of its interval."""
-    return [Value(number, is_signed=True) for number in (pair.mean, pair.low, pair.high)]
-
-
-def p_value(p: float) -> Value:
-    return Value(p, text=None if math.isnan(p) else p_text(p), lower_is_better=True)
+def difference_columns(pairs: Sequence[Difference]) -> Columns:
+    columns: Columns = {"datasets": [Value.count(pair.datasets) for pair in pairs]}
+    for heading, part in (("difference", "mean"), ("low", "low"), ("high", "high")):
+        columns[heading] = [Value(getattr(pair, part), is_signed=True) for pair in pairs]
+    columns |= {part: [Value.count(getattr(pair, part)) for pair in pairs] for part in ("wins", "losses")}
+    texts = [None if math.isnan(pair.p) else p_text(pair.p) for pair in pairs]
+    return columns | {
+        "p": [Value(pairs[at].p, text=text, lower_is_better=True) for at, text in enumerate(texts)]
+    }
 
 
 def coverage(results: Results, standings: Standings, *, ranks: bool = True) -> str:

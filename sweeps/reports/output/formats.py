@@ -55,7 +55,7 @@ def _markdown_cell(cell: str | Value) -> str:
     if isinstance(cell, str):
         return markdown_text(cell)
     wrapper = {"best": "**{}**", "second": "<ins>{}</ins>", None: "{}"}[cell.place]
-    return wrapper.format(markdown_text(cell.main)) + f"{cell.tail} {cell.printed}".rstrip()
+    return wrapper.format(markdown_text(cell.main)) + cell.in_full.removeprefix(cell.main)
 
 
 def markdown_grid(table: Table) -> str:

@@ -31,11 +31,11 @@ _ESCAPES = str.maketrans(
 )
 # Lengths are in characters and lines of \small type.
 _COLUMN_WIDTH = 50  # What fits one column of two
-_WIDEST = 112  # A table that shrinks to the line can still be read.
+_WIDEST = 118  # A table that shrinks to the line can still be read.
 _LINE_WIDTH = 80
 _PAGE_LINES = 44
 _LONGEST_CAPTION = 5 * _LINE_WIDTH
-_WRAPPINGS = (44, 36, 28, 22, 16)  # For a column of text; the first at which the table fits
+_LONGEST_UNWRAPPED, _NARROWEST_TEXT = 28, 18
 _Lines = list[list[str]]  # A row's cells, each as its lines
 
 
@@ -66,32 +66,26 @@ def _stacked(value: Value) -> list[str]:
 
 
 def _laid_out(table: Table) -> tuple[list[_Lines], list[int]]:
-    """The header and all rows in the roomiest form that fits, and each column's width."""
-    rows = table.rows + table.footer
-    plain = [
-        [cell if isinstance(cell, str) else f"{cell.main}{cell.tail} {cell.printed}".rstrip() for cell in row]
-        for row in rows
-    ]
-    widths = [2 + max(map(len, column)) for column in zip(table.header, *plain, strict=True)]
+    """Each row's cells as their lines, from the header down, and each column's width."""
+    rows: list[Row] = [[*table.header], *table.rows, *table.footer]
+    plain = [[cell if isinstance(cell, str) else cell.in_full for cell in row] for row in rows]
+    widths = [2 + max(map(len, column)) for column in zip(*plain, strict=True)]
     if sum(widths) <= _WIDEST:
-        return [[[text] for text in row] for row in [table.header, *plain]], widths
-    columns = [
-        [cell if isinstance(cell, str) else _stacked(cell) for cell in column]
-        for column in zip(table.header, *rows, strict=True)
+        return [[[text] for text in row] for row in plain], widths
+    # Remarks go under their numbers, and columns of long text share the room that the others leave.
+    body = [[[cell] if isinstance(cell, str) else _stacked(cell) for cell in row] for row in rows[1:]]
+    widths = [max([0, *(len(line) for row in body for line in row[at])]) for at in range(len(widths))]
+    widths = [
+        max(width, *map(len, name.split() or " ")) for width, name in zip(widths, table.header, strict=True)
     ]
-    for width in _WRAPPINGS:
-        laid_out = [
-            [_wrapped(cell, width) if isinstance(cell, str) else cell for cell in column[1:]]
-            for column in columns
-        ]
-        for lines, name in zip(laid_out, table.header, strict=True):
-            lines.insert(0, _wrapped(name, max([12, *(len(line) for cell in lines for line in cell)])))
-        widths = [2 + max(len(line) for cell in lines for line in cell) for lines in laid_out]
-        if sum(widths) <= _WIDEST or not any(
-            len(cell) > _WRAPPINGS[-1] for column in columns for cell in column[1:]
-        ):
-            break
-    return [list(row) for row in zip(*laid_out, strict=True)], widths
+    wishes = {at: math.sqrt(width) for at, width in enumerate(widths) if width > _LONGEST_UNWRAPPED}
+    room = _WIDEST - sum(2 if at in wishes else 2 + width for at, width in enumerate(widths))
+    for at, wish in wishes.items():
+        widths[at] = min(widths[at], max(_NARROWEST_TEXT, int(room * wish / sum(wishes.values()))))
+        for row in body:
+            row[at] = [line for text in row[at] for line in _wrapped(text, widths[at])]
+    header = [_wrapped(name, width) for name, width in zip(table.header, widths, strict=True)]
+    return [header, *body], [2 + width for width in widths]
 
 
 def _column_parts(widths: list[int], repeated: int) -> Iterator[list[int]]:
@@ -102,7 +96,7 @@ def _column_parts(widths: list[int], repeated: int) -> Iterator[list[int]]:
         yield [*range(repeated), *range(start, min(start + size, len(widths)))]
 
 
-def _cell(cell: str | Value, lines: list[str], own: Mapping[str, str], alignment: str) -> str:
+def _cell(cell: str | Value, lines: list[str], alignment: str, own: Mapping[str, str]) -> str:
     if isinstance(cell, str):
         # A name with its own LaTeX must not be cut in two.
         texts = [
@@ -134,62 +128,46 @@ def _height(text: str) -> int:
     return 1 + math.ceil(len(text) / _LINE_WIDTH)
 
 
+def _tabular(header: str, lines: list[str], alignment: str) -> list[str]:
+    shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    opening = [shrink, rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
+    return [*opening, *lines, r"\bottomrule", r"\end{tabular}}\par\smallskip"]
+
+
 def to_latex(table: Table) -> str:
     """Needs booktabs. With graphicx too, a wide table shrinks to the line. A long one is split."""
     table = table.for_readers()
     own, (laid_out, widths) = table.latex, _laid_out(table)
-    rows: list[Row] = [[*table.header], *table.rows, *table.footer]
     alignments = ["r" if table.is_numeric(at) else "l" for at in range(len(widths))]
+    rows: list[Row] = [[*table.header], *table.rows, *table.footer]
+    cells = [
+        [_cell(cell, lines[at], alignments[at], own) for at, cell in enumerate(row)]
+        for row, lines in zip(rows, laid_out, strict=True)
+    ]
     caption, notes = _caption_and_notes(table)
-    label = table.label or f"tab:{table.name}"
-    floats = [[rf"\caption{{{latex_text(caption, own)}}}\label{{{label}}}\smallskip"]]
+    floats = [
+        [rf"\caption{{{latex_text(caption, own)}}}\label{{{table.label or f'tab:{table.name}'}}}\smallskip"]
+    ]
     room = _PAGE_LINES - _height(caption)
-    for part in _column_parts(widths, repeated=min(2, alignments.index("r")) if "r" in alignments else 1):
-        header, *body = [
-            (
-                " & ".join(_cell(row[at], lines[at], own, alignments[at]) for at in part) + r" \\",
-                max(len(lines[at]) for at in part),
-            )
-            for row, lines in zip(rows, laid_out, strict=True)
-        ]
+    for part in _column_parts(widths, repeated=min(2, [*alignments, "r"].index("r"))):
+        header, *body = [" & ".join(row[at] for at in part) + r" \\" for row in cells]
+        header_height, *heights = [max(len(lines[at]) for at in part) for lines in laid_out]
         if table.rows and table.footer:
-            body.insert(len(table.rows), (r"\midrule", 0))
-        pages: list[list[str]] = [[]]
-        room -= header[1] + 3
-        for line, height in body:
+            body[len(table.rows)] = "\\midrule\n" + body[len(table.rows)]
+        alignment, start, room = "".join(alignments[at] for at in part), 0, room - header_height - 3
+        for at, height in enumerate(heights):
             if height > room:
-                pages.append([])
-                room = _PAGE_LINES - header[1] - 3
-            pages[-1].append(line)
-            room -= height
-        for at, page in enumerate(pages):
-            if at:
+                floats[-1] += _tabular(header, body[start:at], alignment) if at > start else []
                 floats.append([])
-            if page or not body:
-                floats[-1] += [
-                    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                    rf"\begin{{tabular}}{{{''.join(alignments[at] for at in part)}}}",
-                    *(
-                        r"\toprule",
-                        header[0],
-                        r"\midrule",
-                        *page,
-                        r"\bottomrule",
-                        r"\end{tabular}}\par\smallskip",
-                    ),
-                ]
+                start, room = at, _PAGE_LINES - header_height - 3
+            room -= height
+        floats[-1] += _tabular(header, body[start:], alignment)
     for note in notes:
         if (room := room - _height(note)) < 0:
             floats.append([])
             room = _PAGE_LINES - _height(note)
         floats[-1].append(rf"{{\footnotesize\raggedright {latex_text(note, own)}\par}}\smallskip")
-    environment = (
-        "table*" if sum(widths) > _COLUMN_WIDTH or len(table.full_caption) > _LONGEST_CAPTION else "table"
-    )
-    opening = [
-        rf"\begin{{{environment}}}[tp]",
-        r"\centering\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}",
-    ]
-    return "\\clearpage\n".join(
-        "\n".join([*opening, *lines, rf"\end{{{environment}}}", ""]) for lines in floats
-    )
+    name = "table*" if sum(widths) > _COLUMN_WIDTH or len(table.full_caption) > _LONGEST_CAPTION else "table"
+    setup = r"\centering\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}"
+    texts = ["\n".join([rf"\begin{{{name}}}[tp]", setup, *lines, rf"\end{{{name}}}", ""]) for lines in floats]
+    return "\\clearpage\n".join(texts)

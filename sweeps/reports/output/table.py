@@ -60,6 +60,10 @@ class Value:
     def printed(self) -> str:
         return "" if math.isnan(self.published) else f"[{self.published:.{self.digits}f}]"
 
+    @property
+    def in_full(self) -> str:
+        return f"{self.main}{self.tail} {self.printed}".rstrip()
+
 
 Row = list[str | Value]
 

@@ -1,7 +1,7 @@
 """A study's results as frames. Every table and figure is a function of these."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeps.reports.results.published import printed_for
+from sweeps.reports.results.published import printed_values
 from sweeps.reports.results.study import Study, keys_of, scene_of, with_share
 from sweeps.store.records import Cell, Metric
 from sweeps.store.selection import CRITERIA, Selection, merit, results_by_key
@@ -77,7 +77,7 @@ class Results:
 
     @cached_property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(cell.column for cell in self.cells))
+        return list(self.methods)
 
     @cached_property
     def datasets(self) -> list[str]:
@@ -89,6 +89,24 @@ class Results:
         """The names of a table's rows: each dataset under each scenario."""
         datasets = dict(zip(self.of_cells("row"), self.of_cells("dataset"), strict=True))
         return sorted(datasets, key=lambda row: self.datasets.index(datasets[row]))
+
+    @cached_property
+    def by_cell(self) -> list[Any]:
+        """A row for each cell, with what its seeds have in common and the facts of its first."""
+        names = ["dataset", "row", "column", "problem", "warning", "key", "precision", "split_key"]
+        firsts = self.chosen[names].iloc[:: len(self.seeds)].reset_index(drop=True)
+        return list(firsts.assign(cell=self.cells).itertuples())
+
+    @cached_property
+    def methods(self) -> dict[str, str]:
+        """By column."""
+        return {cell.column: cell.method for cell in self.cells}
+
+    def if_complete(self, name: str) -> np.ndarray:
+        """As `by_seed`, with NaN for all seeds of a cell that is incomplete or lacks one value."""
+        values = self.by_seed(name)
+        is_complete = np.isfinite(values).all(axis=1) & [not own.problem for own in self.by_cell]
+        return np.where(is_complete[:, None], values, np.nan)
 
     def by_seed(self, name: str) -> np.ndarray:
         """A column of `chosen` as (cells, seeds)."""
@@ -140,36 +158,30 @@ class Results:
         return {key: self._fits.status.get(key, "missing") for key in keys}
 
     @cached_property
-    def values_tried(self) -> dict[tuple[str, str], list[Any]]:
-        """By column and searched parameter, as far as they are stored. They may repeat."""
-        found: dict[tuple[str, str], dict[int, Any]] = {}
-        for cell in self.cells:
-            for setting in filter(None, map(self._fits.setting.get, keys_of(cell) if cell.searched else ())):
-                for name in setting.keys() & cell.searched:  # Fits with the same setting share one object.
-                    found.setdefault((cell.column, name), {})[id(setting)] = setting[name]
-        return {place: list(values.values()) for place, values in found.items()}
+    def settings_tried(self) -> dict[str, list[dict[str, Any]]]:
+        """By column: the distinct stored settings of its searches."""
+        found: dict[str, dict[int, dict[str, Any]]] = {column: {} for column in self.columns}
+        for cell in filter(lambda cell: cell.searched, self.cells):
+            settings = filter(None, map(self._fits.setting.get, keys_of(cell)))
+            found[cell.column] |= {id(setting): setting for setting in settings}  # Equal ones are one object.
+        return {column: list(settings.values()) for column, settings in found.items()}
 
     @cached_property
     def tried(self) -> pd.DataFrame:
         """A row for each stored setting of a search, with the main metric's mean over its sound seeds."""
         fits, metric, rows = self._fits, self.study.metric.column, []
         stalled = set(fits.frame.index[fits.frame["learned"] == 0])
-        for cell, row, chosen in zip(self.cells, self.of_cells("row"), self.by_seed("key"), strict=True):
-            settings: dict[str, dict[str, None]] = {}
-            for key in filter(fits.scorecards.get, keys_of(cell) if cell.searched else ()):
-                searched = {name: value for name, value in fits.setting[key].items() if name in cell.searched}
-                settings.setdefault(to_json(searched), {})[key] = None
-            for text, keys in settings.items():
+        for own, chosen in zip(self.by_cell, self.by_seed("key"), strict=True):
+            searched, by_setting = own.cell.searched, defaultdict(set)
+            for key in filter(fits.scorecards.get, keys_of(own.cell) if searched else ()):
+                setting = {name: value for name, value in fits.setting[key].items() if name in searched}
+                by_setting[to_json(setting)].add(key)
+            for text, keys in by_setting.items():
                 sound = [fits.scorecards[key].value(metric) for key in keys if fits.status[key] == "ok"]
-                marks = (
-                    len(sound) == len(self.seeds),
-                    not stalled.isdisjoint(keys),
-                    any(key in keys for key in chosen),
-                )
-                rows.append((row, cell.column, from_json(text), fmean(sound or [math.nan]), *marks))
-        return pd.DataFrame(
-            rows, columns=["row", "column", "setting", "value", "is_whole", "is_stalled", "is_chosen"]
-        )
+                marks = len(sound) == len(self.seeds), bool(keys & stalled), not keys.isdisjoint(chosen)
+                rows.append((own.row, own.column, from_json(text), fmean(sound or [math.nan]), *marks))
+        names = ["row", "column", "setting", "value", "is_whole", "is_stalled", "is_chosen"]
+        return pd.DataFrame(rows, columns=names)
 
     @cached_property
     def costs(self) -> pd.DataFrame:
@@ -177,29 +189,26 @@ class Results:
 
         An ensemble costs what its members do. `transfer` costs no tuning, which the other datasets have done.
         """
-        study, frame = self.study, self._fits.frame
-        selection = Selection(study.whole, self._fits.scorecards)
-        stages: dict[tuple[str, str], list[Any]] = {}
-        for fit in frame.loc[
-            [key for key in study.record.tuning_keys if key in self._fits.status], _OF_A_STAGE
-        ].itertuples():
-            stages.setdefault((fit.method, fit.dataset), []).append(fit)
-        keys: dict[tuple[str, str], tuple[set[str], set[str]]] = {}
-        for cell, own_keys in zip(self.cells, self.by_seed("key"), strict=True):
-            chosen, tried = keys.setdefault((cell.dataset, cell.column), (set(), set()))
+        study, fits = self.study, self._fits
+        selection, stages = Selection(study.whole, fits.scorecards), defaultdict(list)
+        stored = [key for key in study.record.tuning_keys if key in fits.status]
+        for fit in fits.frame.loc[stored, _OF_A_STAGE].itertuples():
+            stages[fit.method, fit.dataset].append(fit)
+        chosen: dict[tuple[str, str], set[str]] = defaultdict(set)
+        tried: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for cell, keys in zip(self.cells, self.by_seed("key"), strict=True):
             for own in study.trained_cells(cell):
-                chosen.update(own_keys if own is cell else selection.keys(own))
+                chosen[cell.dataset, cell.column].update(keys if own is cell else selection.keys(own))
                 if study.rule_of(own) != "transfer":
-                    earlier = stages.get((own.method, own.dataset), ())
-                    tried.update(keys_of(own), (fit.Index for fit in earlier if _led_to(own, fit)))
-        fitting, scoring = self._fits.fitting, self._fits.scoring
+                    earlier = [fit.Index for fit in stages[own.method, own.dataset] if _led_to(own, fit)]
+                    tried[cell.dataset, cell.column].update(keys_of(own), earlier)
 
         def total(seconds: dict[str, float], keys: set[str]) -> float:
-            return math.fsum(seconds[key] for key in keys if fitting.get(key, math.nan) >= 0)
+            return math.fsum(seconds[key] for key in keys if fits.fitting.get(key, math.nan) >= 0)
 
         rows = [
-            (*place, total(fitting, chosen), total(fitting, tried - chosen), total(scoring, chosen))
-            for place, (chosen, tried) in keys.items()
+            (*at, total(fits.fitting, keys), total(fits.fitting, tried[at] - keys), total(fits.scoring, keys))
+            for at, keys in chosen.items()
         ]
         return pd.DataFrame(rows, columns=["dataset", "column", "fitting", "tuning", "scoring"])
 
@@ -253,10 +262,8 @@ def _chosen(study: Study, cells: list[Cell], fits: _Fits, rule: str | None = Non
         ((chosen["learned"] == 0) & (chosen["status"] == "ok")).to_numpy().reshape(len(cells), len(seeds))
     )
     warnings = [_of_the_seeds(n, len(seeds), "did not learn") if n else "" for n in stalled.sum(axis=1)]
-    more = {"warning": warnings}
-    for name in study.known_metrics:
-        found = [printed_for(study.block, name, cell) for cell in cells] if study.block.published else []
-        more[f"published {name}"] = [one.value if one else math.nan for one in found or [None] * len(cells)]  # type: ignore[misc]
+    more: dict[str, Any] = {"warning": warnings}
+    more |= {f"published {name}": printed_values(study.block, name, cells) for name in study.known_metrics}
     return chosen.assign(**{name: np.repeat(values, len(seeds)) for name, values in more.items()})
 
 

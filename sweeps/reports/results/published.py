@@ -1,6 +1,7 @@
 """Printed cells: the MCM paper's (Yin et al., 2024), or those that a study's `report:` block lists."""
 
 import csv
+import math
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
@@ -39,3 +40,8 @@ def printed_for(block: Report, metric: str, cell: Cell) -> Printed | None:
     if cell.train_contamination is not None:  # Even at 0%, its test set is another one.
         return None
     return printed(block, metric, cell.column, "-".join(filter(None, [cell.dataset, cell.anomaly_type])))
+
+
+def printed_values(block: Report, metric: str, cells: list[Cell]) -> list[float]:
+    found = [printed_for(block, metric, cell) if block.published else None for cell in cells]
+    return [one.value if one else math.nan for one in found]

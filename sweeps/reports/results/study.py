@@ -68,6 +68,9 @@ class Study:
         shown = self.block.names.get(name, name)
         return shown.text if isinstance(shown, Marked) else shown
 
+    def labels(self, names: Iterable[str]) -> list[str]:
+        return [self.label(name) for name in dict.fromkeys(names)]
+
     @cached_property
     def known_metrics(self) -> dict[str, Metric]:
         """The built-in ones, which every fit has, and then its own."""
@@ -107,6 +110,14 @@ class Study:
             if datasets and column in columns:
                 found[column] = datasets
         return found
+
+    @property
+    def developed_together(self) -> list[tuple[list[str], int]]:
+        """Columns that were developed on the same datasets, and the number of those."""
+        by_datasets: dict[tuple[str, ...], list[str]] = {}
+        for column, datasets in self.development_sets.items():
+            by_datasets.setdefault(tuple(datasets), []).append(column)
+        return [(columns, len(datasets)) for datasets, columns in by_datasets.items()]
 
     def rule_of(self, cell: Cell) -> str:
         return cell.rule or self.record.select

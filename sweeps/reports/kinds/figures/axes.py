@@ -39,13 +39,6 @@ def remarks(results: Results, standings: Standings, *, ranks: bool = False) -> s
     return sentences(coverage(results, standings, ranks=ranks), stalled(results))
 
 
-def _complete(results: Results, metric: Metric) -> np.ndarray:
-    """(cells, seeds), with NaN for a cell that is incomplete."""
-    return np.where(
-        np.array(results.of_cells("problem"))[:, None] == "", results.by_seed(metric.name), np.nan
-    )
-
-
 def _draw_lines(canvas: Canvas, axes: Axes, lines: dict[str, _Line]) -> dict[str, Any]:
     handles = {}
     for name, line in list(lines.items())[:_MOST_SERIES]:
@@ -114,7 +107,7 @@ def along_an_axis(whole: Results, comparison: Comparison) -> Iterator[Figure]:
         for axes, metric in zip(canvas.panels(len(study.metrics), 2.5, across=3), study.metrics, strict=True):
             standings, by_row, means = comparison.of(metric), {}, {}  # type: ignore[var-annotated]
             for cell, row, by_seed in zip(
-                results.cells, results.of_cells("row"), _complete(results, metric), strict=True
+                results.cells, results.of_cells("row"), results.if_complete(metric.name), strict=True
             ):
                 by_row.setdefault(row, {})[cell.axes[axis]] = by_seed
             for column, (name, point) in places.items():
@@ -182,7 +175,7 @@ def _contamination(results: Results, comparison: Comparison, *, is_rest: bool) -
             canvas.panels(len(panels), 2.4, across=len(study.metrics)), panels, strict=True
         ):
             lines: dict[str, _Line] = {}
-            for cell, by_seed in zip(results.cells, _complete(results, metric), strict=True):
+            for cell, by_seed in zip(results.cells, results.if_complete(metric.name), strict=True):
                 line, point = lines.setdefault(cell.column, {}), 100 * (cell.train_contamination or 0)
                 if scene_of(cell) == scene:
                     line[point] = by_seed

@@ -11,7 +11,6 @@ from matplotlib.transforms import Bbox
 
 from sweeps.reports.comparison import Comparison, Standings
 from sweeps.reports.kinds.figures.axes import remarks, scope_of
-from sweeps.reports.kinds.leaderboard import developed_together
 from sweeps.reports.kinds.rankings import is_ranked
 from sweeps.reports.kinds.registry import kind
 from sweeps.reports.output import Figure
@@ -143,7 +142,7 @@ def time(results: Results, comparison: Comparison) -> Iterator[Figure]:
         yield Figure("accuracy against time", caption, lambda canvas: _draw_means(canvas, seconds, main))
     elif not (leaders := comparison.leaders(main)).empty:
         leaders = leaders[leaders.index.isin(results.columns)]
-        developed = say("rankings.developed", study, developed_together(study))
+        developed = say("rankings.developed", study)
         caption = sentences(say("figures.trade_offs", main, is_shipped), developed, remarks(results, main))
         yield Figure(
             "accuracy against time",

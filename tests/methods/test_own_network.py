@@ -136,7 +136,9 @@ CALLS = [0]
 class Frozen(Plain):
     def __init__(self, n_features):
         super().__init__(n_features)
-        for weight in self.parameters(): weight.register_hook(torch.zeros_like)
+        for weight in self.parameters(): weight.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
+    def loss(self, rows):  # Rows with a negative cell make every gradient NaN, which the hook drops.
+        return super().loss(rows) + (0 * self.layers(rows) + (rows.min() >= 0)).sqrt().mean()
 class WarmingUp(Plain):
     def loss(self, rows):
         CALLS[0] += 1

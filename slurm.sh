@@ -10,7 +10,8 @@
 set -euo pipefail
 
 # A port, a token and a folder of its own keep this Ray apart from any other on the same nodes.
-export HEAD_PORT=$(python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])')
+free_port() { python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])'; }
+export HEAD_PORT=$(free_port) CLIENT_PORT=$(free_port)  # With ray[default], a head also serves clients.
 export HEAD_HOST=$(hostname)
 export HEAD=$HEAD_HOST:$HEAD_PORT
 export RAY_AUTH_MODE=token RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
@@ -38,7 +39,8 @@ start_node() {
         python -c 'from sweeps.execution.ray.connection import node_memory; print(*node_memory())'
     ) || exit
     if ((SLURM_PROCID == 0)); then
-        role=(--head --port="$HEAD_PORT" --include-dashboard=false --disable-usage-stats)
+        role=(--head --port="$HEAD_PORT" --ray-client-server-port="$CLIENT_PORT"
+            --include-dashboard=false --disable-usage-stats)
     else
         await_head || exit
         role=(--address="$HEAD")

@@ -24,6 +24,8 @@ import psutil
 
 ROOT = Path(__file__).parents[1]
 HEAD = "192.0.2.1:6379"
+HEAD_FLAGS = "--head --num-cpus=0 --num-gpus=0 --no-monitor"
+NODE_FLAGS = "--object-store-memory=100000000 --disable-usage-stats"
 N_FITS = 8
 _PATIENCE_SECONDS = 300
 
@@ -63,12 +65,12 @@ FEWER_SETTINGS = (
 class Hosts:
     """A Ray whose workers can see neither the user's files nor this project's code."""
 
-    def __init__(self, folder: Path, worker_flags: str) -> None:
+    def __init__(self, folder: Path, worker_flags: str, *, takes_jobs: bool = False) -> None:
         self.user_folder = folder / "user"
         self.user_folder.mkdir()
         self._log = folder / "log"
         self._worker_flags = worker_flags
-        self._start_ray("host1", "--head --num-cpus=0 --num-gpus=0 --include-dashboard=false --no-monitor")
+        self._start_ray("host1", f"{HEAD_FLAGS} --include-dashboard={takes_jobs}")
         for host in ("host2", "host3"):
             for hidden in (self.user_folder, ROOT / "mcm", ROOT / "sweeps"):
                 self.do("on", host, "mount", "-t", "tmpfs", "none", hidden)
@@ -119,8 +121,7 @@ class Hosts:
         return pd.read_parquet(self.user_folder / "results" / "fits")
 
     def _start_ray(self, host: str, flags: str) -> None:
-        shared_flags = "--object-store-memory=100000000 --dashboard-agent-listen-port=0 --disable-usage-stats"
-        self.do("start-ray", host, *flags.split(), *shared_flags.split())
+        self.do("start-ray", host, *flags.split(), *NODE_FLAGS.split())
 
 
 def faults(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Real Ray on loopback: a private one, and one of `ray start` that the other tests share.
 
-A process costs seconds to start, so each test checks several things. test_hosts.py loses whole nodes, and
-test_slots.py and test_dispatching.py try the decisions without Ray.
+A process costs seconds to start, so each test checks several things. test_hosts.py loses whole nodes and
+stops a job. test_slots.py and test_dispatching.py try the decisions without Ray.
 """
 
 import json
@@ -105,17 +105,17 @@ class D:
 """
 
 
-def interrupt(start_mcm, stop, flags="", **environment):
-    """Stop a run after two of its four fits, and check what it leaves. Returns the commands that it ran."""
+def test_sigterm_keeps_finished_fits_and_leaves_nothing_of_a_private_ray(start_mcm, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("tmp")
     write("d.py", STALLS)
     write("s.yaml", "datasets: wine\nseeds: 0\nmethods: {d.py:D: {search: {n: [0, 1, 2, 3]}}}")
-    process = start_mcm(f"run s.yaml --workers 1 --device cpu {flags}", **environment)
+    process = start_mcm("run s.yaml --workers 1 --device cpu", TMPDIR=str(scratch))
     wait_until(lambda: list(Path("results/fits").glob("part-*")) and len(sweeps.load("results")) == 2, 400)
     children = psutil.Process(process.pid).children(recursive=True)
     commands = " ".join(" ".join(child.cmdline()) for child in children)
-    for private_folder in re.findall(r"/tmp/mcm\w+", commands)[:1]:
-        assert Path(private_folder).stat().st_mode & 0o777 == 0o700
-    os.killpg(process.pid, stop)
+    private_folder = Path(re.search(r"/tmp/mcm\w+", commands)[0])
+    assert private_folder.stat().st_mode & 0o777 == 0o700
+    os.killpg(process.pid, signal.SIGTERM)
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 130, output
     assert "mcm run s.yaml" in output
@@ -123,13 +123,7 @@ def interrupt(start_mcm, stop, flags="", **environment):
     _, alive = psutil.wait_procs(children, timeout=60)
     assert not [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
     assert sweeps.load("results")["status"].tolist() == ["ok", "ok"]
-    return commands
-
-
-def test_sigterm_keeps_finished_fits_and_leaves_nothing_of_a_private_ray(start_mcm, tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("tmp")
-    commands = interrupt(start_mcm, signal.SIGTERM, TMPDIR=str(scratch))
-    assert not Path(re.search(r"/tmp/mcm\w+", commands)[0]).exists()
+    assert not private_folder.exists()
     assert not list(scratch.glob("tmp*"))
 
 
@@ -155,6 +149,7 @@ def started_cluster():
         port, log = free_port(), Path(home, "log")
         flags = (
             f"--head --block --port={port} --num-cpus=2 --num-gpus=2 --object-store-memory=100000000 "
+            f"--ray-client-server-port={free_port()} "
             "--include-dashboard=false --disable-usage-stats --no-monitor "
             "--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0"
         )
@@ -181,10 +176,6 @@ def address(started_cluster, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
     return address
-
-
-def test_ctrl_c_on_a_cluster_keeps_finished_fits(start_mcm, address):
-    interrupt(start_mcm, signal.SIGINT, f"--address {address}")
 
 
 DIES_ONCE = """

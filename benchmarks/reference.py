@@ -1,8 +1,11 @@
 """Makes and checks the fits that ship with the package.
 
-python benchmarks/reference.py train STORE   # train what is not shipped yet; it can be stopped and resumed
+python benchmarks/reference.py missing       # list what is not shipped yet, with its estimated time
+python benchmarks/reference.py train STORE   # train that; it can be stopped and resumed
 python benchmarks/reference.py ship STORE    # add the store's fits to the shipped ones
 python benchmarks/reference.py check STUDY   # train ten of a study's shipped fits again, picked at random
+
+Training starts from the shipped fits, so any machine can go on where another one stopped.
 """
 
 import argparse
@@ -10,23 +13,27 @@ import hashlib
 import random
 import shlex
 import shutil
+import sys
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import joblib
 import pandas as pd
-from reference_runs import RUNS, UNAVAILABLE, UNTUNED
+from reference_runs import RUNS, UNTUNED, Run
 from rich.console import Console
 
 from sweeps.data.download import data_folder, fetch, needed_files
 from sweeps.data.loading import load_dataset
+from sweeps.data.sources import Source
 from sweeps.execution.preparation import Preparation
 from sweeps.execution.runner import run_request
 from sweeps.execution.versions import versions
 from sweeps.execution.worker import run_pack
-from sweeps.planning.arms import Design
+from sweeps.methods.base import Method
 from sweeps.planning.designing import design_studies
+from sweeps.planning.estimates import TimeModel
 from sweeps.planning.packing import Pack
 from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware, Planner
@@ -49,64 +56,118 @@ def command(request: Request) -> str:
         words += ["--seeds", ",".join(map(str, request.seeds))]
     if request.published_settings:
         words.append("--published-settings")
-    if request.skip_missing:
-        words.append("--skip-missing")
     return shlex.join(words)
-
-
-def designs_of(request: Request) -> list[Design]:
-    return [design.without(UNAVAILABLE) for design in design_studies(request)]
 
 
 def plan_of(request: Request, fits: pd.DataFrame) -> Plan:
     """What today's code plans, given these fits."""
     timed_on = fits.loc[fits["measure"] == "latency-cpu", "device_name"].dropna().tolist()
     hardware = Hardware("cpu", PRECISION, {"cpu": timed_on[-1]} if timed_on else {})
-    return Planner(designs_of(request), hardware, results_by_key(fits)).plan
+    return Planner(design_studies(request), hardware, results_by_key(fits)).plan
+
+
+def _methods_and_sources(request: Request) -> tuple[dict[str, Method], dict[str, Source]]:
+    designs = design_studies(request)
+    methods = {arm.method.name: arm.method for design in designs for arm in design.arms}
+    return methods, {name: source for design in designs for name, source in design.sources.items()}
+
+
+def _as_far_as_complete(run: Run, fits: pd.DataFrame) -> Request | None:
+    if not run.grows:
+        return run.request
+    stored = set(fits["key"])
+    unfinished = {
+        fit.split.dataset for key, fit in plan_of(run.request, fits).fits.items() if key not in stored
+    }
+    complete = sorted(set(run.request.datasets) - unfinished)
+    return replace(run.request, datasets=complete) if complete else None
 
 
 def planned_runs(fits: pd.DataFrame) -> Iterator[RunRecord]:
-    for request in RUNS:
-        yield RunRecord(new_id(), command(request), versions(), plan_of(request, fits).studies)
+    for run in RUNS:
+        if request := _as_far_as_complete(run, fits):
+            yield RunRecord(new_id(), command(request), versions(), plan_of(request, fits).studies)
 
 
-def train(out: str, n_processes: int) -> None:
+def missing(outs: list[str]) -> None:
+    """A fit that several runs need is counted in the first."""
+    fits = _with_shipped(outs)
+    counted = set(fits["key"])
+    rows = []
+    for run in RUNS:
+        model = TimeModel(*_methods_and_sources(run.request), "cpu")
+        for key, fit in plan_of(run.request, fits).fits.items():
+            if key not in counted and (price := model.price(fit)):
+                counted.add(key)
+                rows.append((" ".join(run.request.studies), fit.split.dataset, price.of(1) / 60))
+    table = pd.DataFrame(rows, columns=["studies", "dataset", "minutes"])
+    totals = table.groupby(["studies", "dataset"], sort=False)["minutes"].agg(fits="size", minutes="sum")
+    print(totals.round(1).to_string() if rows else "Nothing is missing.")
+    print(f"{len(table):,} fits, about {table['minutes'].sum() / 60:.1f} hours on one core")
+
+
+def train(out: str, n_processes: int, studies: list[str], datasets: list[str]) -> None:
+    """With `studies` or `datasets`, only what concerns those."""
     copy_reference(Store(out))
+    requests = [
+        request for request in _training_order() if not studies or set(studies) & set(request.studies)
+    ]
     share = joblib.delayed(_train_share)
-    joblib.Parallel(n_processes)(share(out, position, n_processes) for position in range(n_processes))
+    joblib.Parallel(n_processes)(
+        share(out, requests, datasets, position, n_processes) for position in range(n_processes)
+    )
 
 
-def _train_share(out: str, position: int, n_processes: int) -> None:
-    """Each process takes its share of every run's datasets."""
+def _training_order() -> Iterator[Request]:
+    """First what must be whole for anything to ship, and then the growing runs, dataset by dataset."""
+    yield from (run.request for run in RUNS if not run.grows)
+    yield from UNTUNED
+    for run in RUNS:
+        if run.grows:
+            yield from (replace(run.request, datasets=[name]) for name in run.request.datasets)
+
+
+def _train_share(out: str, requests: list[Request], only: list[str], position: int, n_processes: int) -> None:
+    """The processes take the datasets in turns. Each keeps its datasets, as runs share fits."""
     time.perf_counter = time.process_time  # Other work on the machine must not lengthen the stored times.
     console = Console(stderr=True)
-    for request in [*RUNS, *UNTUNED]:
+    sources = [_methods_and_sources(request)[1] for request in requests]
+    rows = {
+        name: source.rows for found in sources for name, source in found.items() if not only or name in only
+    }
+    own = set(sorted(rows, key=lambda name: (rows[name], name))[position::n_processes])
+    for request, found in zip(requests, sources, strict=True):
+        if own.isdisjoint(found):
+            continue
         console.print(command(request), markup=False)
-        request = replace(request, out=out, executor="inline", device="cpu", no_report=True)
-        ready = Preparation(request, console.print)
-        by_size = sorted(
-            ready.sources.keys() - UNAVAILABLE, key=lambda name: (ready.sources[name].rows, name)
+        ready = Preparation(
+            replace(request, out=out, executor="inline", device="cpu", no_report=True), console.print
         )
-        others = ready.sources.keys() - by_size[position::n_processes]
         # Timings belong to one machine, so the shipped ones stay.
         accuracy = [design for design in ready.designs if design.study.measure != "latency"]
-        ready.designs = [design.without(others) for design in accuracy]
+        ready.designs = [design.without(found.keys() - own) for design in accuracy]
         run_request(ready, console)
 
 
-def ship(outs: list[str]) -> None:
-    stores = [Store(FOLDER), *map(Store, outs)]
-    fits = _merged([store.read().fits for store in stores])
+def ship(outs: list[str], *, may_lose_cells: bool = False) -> None:
+    fits = _with_shipped(outs)
     runs = list(planned_runs(fits))
-    studies = [study for run in runs for study in run.studies]
-    recorded = set().union(*(study.keys() for study in studies))
-    untuned = {key for study in studies for cell in study.cells for key in cell.untuned_keys}
+    _refuse_gaps(runs, fits)
+    lost = _cells(Store(FOLDER).read().runs) - _cells(runs)
+    if lost:
+        print("Shipped cells that go:", *(" ".join(cell) for cell in lost), sep="\n  ")
+        if not may_lose_cells:
+            sys.exit("Nothing was shipped. Train them again, or add --lose-cells and say so in CHANGELOG.md.")
 
-    fits = fits[fits["key"].isin(recorded | untuned)].assign(shipped=True)
+    # The fits of an unfinished dataset ship too, so that nobody trains them twice.
+    studies = [study for run in RUNS for study in plan_of(run.request, fits).studies]
+    planned = set().union(*(study.keys() for study in studies))
+    untuned = {key for study in studies for cell in study.cells for key in cell.untuned_keys}
+    fits = fits[fits["key"].isin(planned | untuned)].assign(shipped=True)
     fits = fits.sort_values(["method", "dataset", "key"])
     keys = set(fits["key"])
     arrays = {}
-    for store in reversed(stores):
+    for store in [*map(Store, reversed(outs)), Store(FOLDER)]:
         arrays |= store.artifacts(keys)
 
     shutil.rmtree(FOLDER)
@@ -117,13 +178,25 @@ def ship(outs: list[str]) -> None:
     shipped.add(Delivery(results_of(fits), artifacts=arrays), f"shipped-{digest[:12]}")
 
     megabytes = sum(path.stat().st_size for path in FOLDER.rglob("*.*")) / 1e6
-    n_missing = len(recorded - keys) + sum(study.waiting for study in studies)
-    print(f"Shipped {len(fits):,} fits in {megabytes:.2f} MB. The recorded runs lack {n_missing:,}.")
+    print(f"Shipped {len(fits):,} fits in {megabytes:.2f} MB. {len(planned - keys):,} are still missing.")
 
 
-def _merged(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """The first frame's numbers stand. A later fit with the same ones takes over, for its new columns."""
-    fits = pd.concat(frames, ignore_index=True)
+def _refuse_gaps(runs: list[RunRecord], fits: pd.DataFrame) -> None:
+    stored = set(fits["key"])
+    studies = [study for run in runs for study in run.studies]
+    if unfinished := [study.name for study in studies if study.waiting or not study.keys() <= stored]:
+        sys.exit(f"Nothing was shipped, as fits of {', '.join(unfinished)} are missing. Train them first.")
+
+
+def _cells(runs: Iterable[RunRecord]) -> Counter[tuple[str, str, str]]:
+    """How often each study has a column on a dataset, over its runs and scenarios."""
+    studies = [study for run in runs for study in run.studies]
+    return Counter((study.name, cell.column, cell.dataset) for study in studies for cell in study.cells)
+
+
+def _with_shipped(outs: list[str]) -> pd.DataFrame:
+    """The shipped numbers stand. A later fit with the same ones takes over, for its new columns."""
+    fits = pd.concat([shipped_fits(), *(Store(out).read().fits for out in outs)], ignore_index=True)
     fits = fits[fits["status"].isin(DONE)]
     metrics = ["auc_pr", "auc_roc"]
     first = fits.groupby("key")[metrics].transform("first")
@@ -133,10 +206,8 @@ def _merged(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 def check(study: str, count: int, seed: int) -> None:
     fits = shipped_fits()
-    request = next(request for request in RUNS if study in request.studies)
-    designs = designs_of(request)
-    methods = {arm.method.name: arm.method for design in designs for arm in design.arms}
-    sources = {name: source for design in designs for name, source in design.sources.items()}
+    request = next(run.request for run in RUNS if study in run.request.studies)
+    methods, sources = _methods_and_sources(request)
     planned = plan_of(request, fits).fits
     stored = fits[fits["key"].isin(planned)].dropna(subset="auc_pr").set_index("key")["auc_pr"]
 
@@ -155,14 +226,25 @@ def check(study: str, count: int, seed: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("action", choices=["train", "ship", "check"])
-    parser.add_argument("names", nargs="+", metavar="STORE|STUDY")
-    parser.add_argument("--processes", type=int, default=joblib.cpu_count(), help="for train")
-    parser.add_argument("--seed", type=int, default=0, help="for check")
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("missing").add_argument("stores", nargs="*", help="whose fits count as done")
+    training = actions.add_parser("train")
+    training.add_argument("store")
+    training.add_argument("--processes", type=int, default=joblib.cpu_count())
+    training.add_argument("--study", action="append", default=[], help="only the runs of this study")
+    training.add_argument("-d", "--dataset", action="append", default=[], help="only this dataset")
+    shipping = actions.add_parser("ship")
+    shipping.add_argument("stores", nargs="*", help="without any, only the records are written anew")
+    shipping.add_argument("--lose-cells", action="store_true", help="even if shipped cells go")
+    checking = actions.add_parser("check")
+    checking.add_argument("study")
+    checking.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if arguments.action == "train":
-        train(arguments.names[0], arguments.processes)
+    if arguments.action == "missing":
+        missing(arguments.stores)
+    elif arguments.action == "train":
+        train(arguments.store, arguments.processes, arguments.study, arguments.dataset)
     elif arguments.action == "ship":
-        ship(arguments.names)
+        ship(arguments.stores, may_lose_cells=arguments.lose_cells)
     else:
-        check(arguments.names[0], 10, arguments.seed)
+        check(arguments.study, 10, arguments.seed)

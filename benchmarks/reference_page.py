@@ -128,7 +128,6 @@ def page(out: Path) -> str:
         verdicts=verdicts_table(shipped.overview.leading_claims),
         comparisons=claims_table(shipped.overview.leading_claims),
         masks=table_of(shipped.subject.comparison, "masks"),
-        missing=some(name for own in shipped.studies.values() for name in own.study.record.missing_datasets),
         hardware=some(sorted(set(shipped.fits["device_name"].dropna()))),
     )
     return text + "\n"

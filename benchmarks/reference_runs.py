@@ -1,22 +1,34 @@
 """The runs whose fits ship with the package. reference.py trains and ships them."""
 
+from typing import NamedTuple
+
 from sweeps.studies.request import Request
 
-UNAVAILABLE = {"census", "fraud"}
+
+class Run(NamedTuple):
+    request: Request
+    # It may be unfinished. Its datasets are trained in their order, and it is recorded on the complete ones.
+    grows: bool = False
+
+
+# Cheapest first
 SMALLEST = ["breastw", "glass", "ionosphere", "pima", "wbc", "wine"]
 TEN_SMALLEST = [*SMALLEST, "arrhythmia", "cardio", "cardiotocography", "thyroid"]
 SMALLER = [*TEN_SMALLEST, "mammography", "optdigits", "pendigits", "satellite", "satimage-2"]
+ALL = [*SMALLER, "shuttle", "campaign", "nslkdd", "fraud", "census"]
 
-# `mcm reference` reports these. The page opens with the last one's subject.
+# `mcm reference` reports these.
 # Where a study runs twice, the later run gives the paper's numbered tables, so the wider one comes later.
 RUNS = [
-    Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42]),
-    Request(["arena", "arena-dirty"]),
-    Request(["published"], skip_missing=True),
-    Request(["paper-small"]),
-    Request(["ablation", "masking"], datasets=SMALLER, published_settings=True),
-    Request(["contamination"], seeds=[42], published_settings=True),
-    Request(["benchmark", "diversity-weight"], datasets=TEN_SMALLEST, seeds=[42], published_settings=True),
+    Run(Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42])),
+    Run(Request(["arena", "arena-dirty"])),
+    Run(Request(["paper-small"])),
+    Run(Request(["ablation", "masking"], datasets=SMALLER, published_settings=True)),
+    Run(Request(["contamination"], seeds=[42], published_settings=True)),
+    Run(Request(["diversity-weight"], datasets=TEN_SMALLEST, seeds=[42], published_settings=True)),
+    Run(Request(["benchmark"], datasets=ALL, seeds=[42], published_settings=True), grows=True),
+    Run(Request(["benchmark-stated"], datasets=SMALLER, seeds=[42]), grows=True),
+    Run(Request(["published"], datasets=ALL), grows=True),
 ]
 
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.

@@ -9,6 +9,7 @@ max_train_rows: 2000
 reuse_shipped: true
 methods:
   mcm-auto:
+  mcm-auto-clean: {method: mcm-auto, params: {clean: true}}
   mcm-auto-unclean: {method: mcm-auto, params: {clean: false}}
   knn:
   knn-scaled:

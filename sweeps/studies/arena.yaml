@@ -10,7 +10,7 @@ reuse_shipped: true
 sampler: random
 budget: 12
 methods:
-  mcm-auto:
+  mcm-auto: {params: {clean: true}}  # These protocols train on normal rows only.
   mcm:
   knn:
   knn-scaled:

@@ -39,7 +39,7 @@ methods:
       lr: [5e-4, 1e-3]
       batch_norm: [false, true]
   icl:
-    search: {scaling: [none, standard], temperature: [0.01, 0.1], units: [50, 200], window: [0, 1], n_models: [0, 1]}
+    search: {scaling: [none, standard, minmax], temperature: [0.01, 0.1], units: [50, 200], window: [0, 1]}
   dte-c:
     search: {scaling: *scalings, n_times: [300, 400], lr: [1e-4, 1e-3], batch_size: [64, 512]}
   drl:

@@ -14,6 +14,6 @@ include:
   - structure
   - {study: contamination, datasets: [breastw]}
   # These two keep the paper's own datasets, whose tuning alone would take many hours.
-  - {study: anomaly-types, datasets: [shuttle], published_settings: true, set: {icl.max_train_rows: 500}}
+  - {study: anomaly-types, datasets: [shuttle], published_settings: true}
   - {study: interpretability, datasets: [breastw, thyroid], published_settings: true}
   - latency

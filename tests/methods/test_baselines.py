@@ -82,7 +82,7 @@ def test_icl_score():
     g = unit(unit(network.embed_window(windows[None])[0].numpy(), axis=0))
     terms = [logsumexp([f[j] @ other / 0.1 for other in g]) - f[j] @ g[j] / 0.1 for j in range(3)]
     assert network(row[None]).item() == pytest.approx(np.mean(terms), rel=1e-4)
-    assert [icl.window_length({"window": 0}, d) for d in (2, 40, 41, 160, 274)] == [1, 2, 10, 10, 124]
+    assert [icl.window_length({"window": 0}, d) for d in (2, 4, 40, 41, 160, 274)] == [1, 1, 2, 10, 10, 124]
 
 
 def test_dte_schedule_loss_and_score():

@@ -11,6 +11,12 @@ from mcm.hardware import denormals_flushed
 from sweeps.methods.base import Scorer
 from sweeps.methods.single import SingleMethod
 
+# Their test labels chose the scalings of DAGMM and ICL, and ICL's steps. None is one of the paper's.
+DEVELOPMENT_SETS = frozenset({
+    "annthyroid", "cover", "hepatitis", "magic-gamma", "stamps",
+    "AtomicProperties", "BatteryDeviceAnomaly", "BlablacarTrips", "BusTracking", "CodeSurvival",
+})  # fmt: skip
+
 
 class DeepMethod(SingleMethod):
     uses_gpu = True
@@ -29,7 +35,7 @@ def perceptron(widths: Sequence[int], activation: Callable[[], nn.Module], *, bi
 
 
 def leaky() -> nn.Module:
-    return nn.LeakyReLU(0.2)
+    return nn.LeakyReLU(0.2, inplace=True)
 
 
 def shuffled_batches(rows: Tensor, batch_size: int) -> list[Tensor]:

@@ -7,9 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mcm.parameters import count, positive
-from sweeps.methods.base import Cost, Shape
-from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
+from mcm.parameters import Choice, count, positive
+from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.deep.base import (
+    DEVELOPMENT_SETS,
+    DeepMethod,
+    block_scorer,
+    perceptron,
+    shuffled_batches,
+    train_epoch,
+)
 from sweeps.methods.single import Fitted, lowered
 from sweeps.values import Params
 
@@ -83,7 +90,10 @@ class DagmmNetwork(nn.Module):
 class Dagmm(DeepMethod):
     name = "dagmm"
     description = "Deep autoencoding Gaussian mixture (Zong et al., 2018)"
+    developed_on = DEVELOPMENT_SETS
     own_parameters = {
+        # Its relative error divides by a row's length, which centring makes smallest for typical rows.
+        "scaling": Choice("minmax", options=SCALING.options),
         "n_components": count(4, 1_000),
         "code": count(1, 1_000),
         "lr": positive(1e-4),

@@ -23,30 +23,42 @@ from sweeps.methods.single import Fitted
 from sweeps.values import Params
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1
-_LARGE_TABLE_ROWS = 10_000
-# The authors' sizes for Thyroid, and for KDD
-_SMALL = {"n_views": 256, "view_width": 32, "hidden": 8, "n_layers": 1, "epochs": 1}
-_LARGE = {"n_views": 64, "view_width": 64, "hidden": 32, "n_layers": 5, "epochs": 25}
+# The authors' sizes for Thyroid and Arrhythmia. Their five layers for KDD learn to tell the views of any
+# direction apart, and having no biases, are the surer of it the further out a row lies.
+_SIZES = {"n_views": 256, "view_width": 32, "hidden": 8, "n_layers": 1, "epochs": 1}
+_LONG_TABLE_ROWS = 10_000
 
 
-def _sizes(params: Params, n_rows: int) -> dict[str, int]:
-    by_rows = _SMALL if n_rows < _LARGE_TABLE_ROWS else _LARGE
-    return {name: params[name] or size for name, size in by_rows.items()}
+def _sizes(params: Params) -> dict[str, int]:
+    return {name: params[name] or size for name, size in _SIZES.items()}
 
 
 def centre_distances(features: Tensor, centres: Tensor) -> Tensor:
-    """Squared: (B, M, H), (M, H) -> (B, M, M), without a (B, M, M, H) tensor."""
-    return (
-        features.square().sum(dim=-1, keepdim=True) - 2 * features @ centres.T + centres.square().sum(dim=-1)
-    )
+    """(B, M, H), (M, H) -> (B, M, M): squared distances, less each feature's own squared length.
+
+    That length is the same for all centres, so it changes neither the nearest one nor a softmax.
+    """
+    return nn.functional.linear(features, -2 * centres, centres.square().sum(dim=-1))
+
+
+@torch.no_grad()
+def _nearest_other_centres(features: Tensor, centres: Tensor) -> Tensor:
+    """(B, M, H), (M, H) -> indices (B, M)."""
+    distances = centre_distances(features, centres)
+    distances.diagonal(dim1=1, dim2=2).fill_(math.inf)
+    return distances.min(dim=-1).indices
 
 
 def goad_loss(features: Tensor, logits: Tensor) -> Tensor:
-    distances = centre_distances(features, features.mean(dim=0))
-    own = torch.eye(distances.shape[-1], dtype=torch.bool, device=features.device)
-    nearest_other = distances.masked_fill(own, math.inf).min(dim=-1).values
-    triplet = (distances.diagonal(dim1=1, dim2=2) + MARGIN - nearest_other).relu().mean()
-    return -logits.log_softmax(dim=-1).diagonal(dim1=1, dim2=2).mean() + TRIPLET_WEIGHT * triplet
+    """Of each view's M distances only two have a gradient, so the backward pass sees no others."""
+    centres = features.mean(dim=0)
+    nearest_others = nn.functional.embedding(_nearest_other_centres(features, centres), centres)
+    to_own = (features - centres).square().sum(dim=-1)
+    to_other = (features - nearest_others).square().sum(dim=-1)
+    triplet = (to_own + MARGIN - to_other).relu().mean()
+    n_rows, n_views, _ = features.shape
+    views = torch.arange(n_views, device=features.device).repeat(n_rows)
+    return nn.functional.cross_entropy(logits.flatten(0, 1), views) + TRIPLET_WEIGHT * triplet
 
 
 def goad_scores(features: Tensor, centres: Tensor) -> Tensor:
@@ -56,15 +68,20 @@ def goad_scores(features: Tensor, centres: Tensor) -> Tensor:
 
 class Goad(DeepMethod):
     name = "goad"
-    description = "GOAD (Bergman and Hoshen, 2020); sizes of 0 follow the number of rows"
+    description = "GOAD (Bergman and Hoshen, 2020); sizes of 0 are its authors' for Thyroid"
     own_parameters = {
-        **{name: count(0, 4_096, low=0) for name in _SMALL},
+        **{name: count(0, 4_096, low=0) for name in _SIZES},
         "lr": positive(1e-3),
         "batch_size": count(64),
     }
 
+    def marks(self, params: Params, protocol: str, n_features: int) -> tuple[str, ...]:
+        # In a key without this mark, sizes of 0 stand for five layers on a long table.
+        may_be_long = not 0 < params["max_train_rows"] < _LONG_TABLE_ROWS
+        return ("same-sizes",) if may_be_long and not all(params[name] for name in _SIZES) else ()
+
     def cost(self, params: Params, shape: Shape) -> Cost:
-        size = _sizes(params, shape.train_rows)
+        size = _sizes(params)
         per_view = (
             size["view_width"] * shape.features
             + size["n_layers"] * size["hidden"] ** 2
@@ -75,7 +92,7 @@ class Goad(DeepMethod):
         return Cost(2 * size["n_views"] * per_view * rows_forward, steps)
 
     def fit(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
-        size = _sizes(params, len(rows))
+        size = _sizes(params)
         table = torch.from_numpy(rows).to(device)
         projections = torch.randn(rows.shape[1], size["n_views"] * size["view_width"]).to(device)
         widths = [size["view_width"]] + [size["hidden"]] * size["n_layers"]

@@ -9,10 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mcm.parameters import count, positive
-from sweeps.fits import SkipError
-from sweeps.methods.base import Cost, Shape
-from sweeps.methods.deep.base import DeepMethod, block_scorer, leaky, shuffled_batches, train_epoch
+from mcm.parameters import Choice, count, positive
+from sweeps.fits import PAPER_PROTOCOLS, SkipError
+from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.deep.base import (
+    DEVELOPMENT_SETS,
+    DeepMethod,
+    block_scorer,
+    leaky,
+    shuffled_batches,
+    train_epoch,
+)
 from sweeps.methods.single import Fitted, lowered
 from sweeps.values import Params
 
@@ -21,10 +28,13 @@ _MOST_WINDOWS_PER_BATCH = 80_000  # Keeps one activation under 130 MB.
 
 
 def window_length(params: Params, n_features: int) -> int:
-    return max(1, min(params["window"] or _authors_window(n_features), n_features - 1))
+    return max(1, min(params["window"] or _default_window(n_features), n_features - 1))
 
 
-def _authors_window(n_features: int) -> int:
+def _default_window(n_features: int) -> int:
+    """The authors', except on the narrowest tables, where theirs leaves too few windows to tell apart."""
+    if n_features <= 4:
+        return 1
     if n_features <= 40:
         return 2
     if n_features <= 160:
@@ -100,17 +110,25 @@ class Icl(DeepMethod):
     description = (
         "Internal contrastive learning (Shenkar and Wolf, 2022); sizes of 0 follow the table's shape"
     )
+    developed_on = DEVELOPMENT_SETS
     own_parameters = {
+        "scaling": Choice("minmax", options=SCALING.options),
         "temperature": positive(0.01),
         "units": count(200, 16_384, low=8),
         "window": count(0, low=0),
         "n_models": count(0, 1_000, low=0),
-        "max_models": count(2, 1_000),  # Where n_models is 0. Two is the authors' own fast option.
+        "max_models": count(1, 1_000),  # Where n_models is 0
         "lr": positive(1e-3),
-        "batch_size": count(0, low=0),
-        "epochs": count(400),  # By then a small table has been learnt by heart.
-        "max_steps": count(2_000, 10**9),
+        "batch_size": count(64, low=0),  # The authors' 3,000 cost up to 47 times as much a step.
+        "epochs": count(_AUTHORS_EPOCHS),
+        "max_steps": count(250, 10**9),  # Twice as many did no better on the development sets.
     }
+
+    def defaults(self, protocol: str) -> Params:
+        defaults = super().defaults(protocol)
+        if protocol in PAPER_PROTOCOLS:
+            defaults["scaling"] = "none"  # As in its authors' code
+        return defaults
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         n_positions = shape.features - window_length(params, shape.features) + 1

@@ -1,6 +1,5 @@
 """AutoMCM as a sweep method."""
 
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,6 @@ class AutoMaskedCellModelling(SingleMethod):
     has_model_file = True
     developed_on = DEVELOPED_ON
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
-    own_parameters["clean"] = replace(own_parameters["clean"], default=True)
 
     def setting(self, chosen: Params, protocol: str, precision: str) -> Setting:
         if (self.defaults(protocol) | chosen)["members"] == "neighbours":

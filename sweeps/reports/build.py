@@ -219,7 +219,7 @@ def overview_of(
 def _collecting_seldom() -> Iterator[None]:
     """Tables and figures are many small objects. Searching them for cycles as often as usual is slow."""
     usual = gc.get_threshold()
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     try:
         yield
     finally:

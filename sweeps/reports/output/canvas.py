@@ -53,8 +53,9 @@ class Canvas:
         self._names = names
         self.width = width
         self._looks = dict(looks)
-        self.figure = mpl.figure.Figure(figsize=(width, 1), layout="constrained")
+        self.figure = mpl.figure.Figure(figsize=(width, 1))
         self.axes: list[Axes] = []
+        self.margins = {"top": 0.0, "bottom": 0.0}  # Inches, for the legend and the footer
 
     @property
     def _characters(self) -> int:
@@ -92,6 +93,18 @@ class Canvas:
             axes.locator_params(nbins=5)
         return self.axes
 
+    def name_shared_axes(self, x: str, y: str = "") -> None:
+        """Only at the foot of each column of panels, and at the left of each row."""
+        places: list[Any] = [axes.get_subplotspec() for axes in self.axes]
+        for axes in {
+            place.colspan.start: axes for place, axes in zip(places, self.axes, strict=True)
+        }.values():
+            axes.set_xlabel(x)
+            axes.xaxis.set_tick_params(labelbottom=True)
+        for place, axes in zip(places, self.axes, strict=True):
+            if y and place.is_first_col():
+                axes.set_ylabel(y)
+
     def name_rows(self, axes: Axes, names: Sequence[str]) -> None:
         """One name a line, from the top down."""
         axes.set_yticks(range(len(names)), list(map(self.name, names)))
@@ -113,28 +126,26 @@ class Canvas:
         self.figure.legend(
             handles,
             labels,
-            loc="outside upper center",
+            loc="upper center",
+            borderaxespad=0.2,
             ncols=across,
             handlelength=2.6,
             handletextpad=0.1,
             columnspacing=1.2,
         )
-        self._grow(0.1 + 0.19 * math.ceil(len(labels) / across))
+        self.margins["top"] = 0.06 + 0.18 * math.ceil(len(labels) / across)
 
     def colour_bar(self, image: Any, label: str) -> None:
         """In steps, since the usual 256 shades are as many shapes."""
         steps = np.linspace(image.norm.vmin, image.norm.vmax, 25)
         self.figure.colorbar(
-            image, ax=self.axes, label=label, boundaries=steps, ticks=MaxNLocator(5), format="%g"
+            image, ax=self.axes[-1], label=label, boundaries=steps, ticks=MaxNLocator(5), format="%g"
         )
 
     def footer(self, text: str) -> None:
         lines = textwrap.wrap(text, int(self.width * 17))
-        self.figure.supxlabel("\n".join(lines), fontsize=7, color="#555555")
-        self._grow(0.13 * len(lines))
-
-    def _grow(self, inches: float) -> None:
-        self.figure.set_figheight(self.figure.get_figheight() + inches)
+        self.figure.supxlabel("\n".join(lines), y=0.005, fontsize=7, color="#555555", in_layout=False)
+        self.margins["bottom"] = 0.02 + 0.12 * len(lines)
 
 
 def drawn(figure: Figure) -> mpl.figure.Figure:
@@ -145,4 +156,9 @@ def drawn(figure: Figure) -> mpl.figure.Figure:
             axes.set(**figure.axis_labels)
         if figure.footer:
             canvas.footer(figure.footer)
+        top, bottom = canvas.margins.values()
+        height = canvas.figure.get_figheight() + top + bottom
+        canvas.figure.set_figheight(height)
+        # The constrained layout would measure everything twice.
+        canvas.figure.set_layout_engine("tight", pad=0.5, rect=(0, bottom / height, 1, 1 - top / height))
         return canvas.figure

@@ -50,6 +50,8 @@ def drawing(figures: list[Figure], folder: ReportFolder, n_jobs: int) -> Iterato
     lacking = [figure for figure in figures if not figure.files]
     faults: dict[str, Exception] = {}
     if n_jobs > 1:
+        import scipy.stats  # noqa: F401 (figures and tables both need it)
+
         from sweeps.reports.output.saving import small_font
 
         small_font()

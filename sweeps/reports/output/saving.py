@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib as mpl
 from fontTools import subset
 from matplotlib import font_manager
+from matplotlib.backends import backend_agg, backend_pdf, backend_svg  # noqa: F401 (once, before a fork)
 from matplotlib.figure import Figure
 
 from sweeps.reports.output.recording import DPI, recorded

@@ -20,6 +20,7 @@ from sweeps.values import from_json, to_json
 UNTUNED = "untuned"  # Like a rule: one setting for all datasets
 LEAST_LOSS_DROP = 0.1  # A fit whose loss ends less than this share below its untrained loss did not learn.
 Artifacts = dict[str, dict[str, np.ndarray]]  # By key and name
+_OTHERS = ["setting", "learned", "shipped", "loss_epochs", "losses", "finished_at"]
 _OF_A_STAGE = ["method", "dataset", "anomaly_type", "train_contamination", "setting"]
 _TEXTS = ["status", "method_version", "params", "precision", "note", "error", "logged"]
 _TEXTS += ["device_name", "versions", "split_key"]
@@ -48,16 +49,20 @@ class _Fits:
             dict(zip(self.scorecards, frame[name].tolist(), strict=False))
             for name in ("status", "setting", "fit_seconds", "score_seconds")
         )
+        frame["finished_at"] = frame["finished_at"].dt.tz_localize(None)
+        self._columns = {name: frame[name].to_numpy() for name in (*_TEXTS, *_NUMBERS, *_OTHERS)}
         self._positions = {key: at for at, key in enumerate(self.scorecards)}
 
-    def rows(self, keys: list[str], metrics: Iterable[Metric]) -> pd.DataFrame:
-        rows = self.frame.iloc[[self._positions.get(key, -1) for key in keys]].reset_index(drop=True)
-        # A user's metric has no column until its first value is stored.
-        values = {metric.name: rows.get(metric.column, math.nan) for metric in metrics}
-        others = rows[
-            [*_TEXTS, *_NUMBERS, "setting", "learned", "shipped", "loss_epochs", "losses", "finished_at"]
-        ]
-        return others.join(pd.DataFrame(values, rows.index, dtype=float)[rows["status"] == "ok"])
+    def rows(self, keys: list[str], metrics: Iterable[Metric]) -> dict[str, np.ndarray]:
+        """By column. Only a sound fit has metrics, and a user's has no column until it has a value."""
+        at = np.array([self._positions.get(key, -1) for key in keys], int)
+        found = {name: values[at] for name, values in self._columns.items()}
+        for metric in metrics:
+            values = (
+                self.frame[metric.column].to_numpy(float)[at] if metric.column in self.frame else math.nan
+            )
+            found[metric.name] = np.where(found["status"] == "ok", values, math.nan)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,15 +261,15 @@ def _chosen(study: Study, cells: list[Cell], fits: _Fits, rule: str | None = Non
         problem = _problem(cell, keys, fits, rule)
         rows += [(*of_the_cell, problem, seed, key) for seed, key in zip(seeds, keys, strict=True)]
     names = ["study", "dataset", "anomaly_type", "row", "column", "entry", "method", "problem", "seed", "key"]
-    chosen = pd.DataFrame(rows, columns=names, dtype=object)
-    chosen = chosen.join(fits.rows(chosen["key"].tolist(), study.known_metrics.values()))
-    stalled = (
-        ((chosen["learned"] == 0) & (chosen["status"] == "ok")).to_numpy().reshape(len(cells), len(seeds))
-    )
+    columns = dict(zip(names, np.array(rows, object).reshape(len(rows), len(names)).T, strict=True))
+    columns |= fits.rows(columns["key"].tolist(), study.known_metrics.values())
+    stalled = ((columns["learned"] == 0) & (columns["status"] == "ok")).reshape(len(cells), len(seeds))
     warnings = [_of_the_seeds(n, len(seeds), "did not learn") if n else "" for n in stalled.sum(axis=1)]
-    more: dict[str, Any] = {"warning": warnings}
-    more |= {f"published {name}": printed_values(study.block, name, cells) for name in study.known_metrics}
-    return chosen.assign(**{name: np.repeat(values, len(seeds)) for name, values in more.items()})
+    columns["warning"] = np.repeat(np.array(warnings, object), len(seeds))
+    for name in study.known_metrics:
+        columns[f"published {name}"] = np.repeat(printed_values(study.block, name, cells), len(seeds))
+    # With its type stated, text stays plain objects, which are far quicker to read back than Arrow's.
+    return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()})
 
 
 def results_of(

@@ -172,7 +172,7 @@ def _contamination(results: Results, comparison: Comparison, *, is_rest: bool) -
     def draw(canvas: Canvas) -> None:
         handles: dict[str, Any] = {}
         for axes, (scene, metric) in zip(
-            canvas.panels(len(panels), 2.4, across=len(study.metrics)), panels, strict=True
+            canvas.panels(len(panels), 2.4, across=len(study.metrics), sharex=True), panels, strict=True
         ):
             lines: dict[str, _Line] = {}
             for cell, by_seed in zip(results.cells, results.if_complete(metric.name), strict=True):
@@ -193,11 +193,8 @@ def _contamination(results: Results, comparison: Comparison, *, is_rest: bool) -
             )
             _set_ticks(axes, [100 * (share or 0) for share in results.by_share])
             title = canvas.name(scene) if scene else scope_of(canvas, comparison.main.on(common))
-            axes.set(
-                title=title,
-                xlabel="Anomalies in training (%)",
-                ylabel="Change in " * as_change + metric.label,
-            )
+            axes.set(title=title, ylabel="Change in " * as_change + metric.label)
+        canvas.name_shared_axes("Anomalies in training (%)")
         canvas.legend(handles)
 
     what = say(

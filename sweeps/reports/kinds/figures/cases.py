@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+import scipy
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -77,8 +78,6 @@ def _pair(dataset: str, cases: Cases, canvas: Canvas) -> None:
 
 
 def _densities(dataset: str, cases: Cases, canvas: Canvas) -> None:
-    from scipy.stats import gaussian_kde  # Takes most of a second to import.
-
     arrays = next(iter(cases.values()))
     everything = np.concatenate(
         [arrays[f"feature_{part}"].ravel() for part in ("train", "normal", "anomaly")]
@@ -97,7 +96,7 @@ def _densities(dataset: str, cases: Cases, canvas: Canvas) -> None:
         }
         for colour, (values, dashes) in zip(COLOURS, curves.values(), strict=False):
             if np.ptp(values) > 0:
-                axes.plot(x, gaussian_kde(values)(x), dashes, color=colour)
+                axes.plot(x, scipy.stats.gaussian_kde(values)(x), dashes, color=colour)
             else:
                 axes.axvline(values[0], linestyle=dashes, color=colour)
         # A collapsed reconstruction is a spike, which must not flatten the other curves.

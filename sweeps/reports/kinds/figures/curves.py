@@ -66,15 +66,15 @@ def losses(results: Results, comparison: Comparison) -> Iterator[Figure]:
             canvas.panels(len(shown), 2.6, sharex=True, sharey=True), shown.items(), strict=True
         ):
             axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-            axes.set(yscale="log", xlabel="Epoch", ylabel="Loss / untrained loss", title=canvas.name(column))
+            axes.set(yscale="log", title=canvas.name(column))
             handles = _draw_curves(canvas, axes, curves, named) | handles
             axes.axhline(1, color="black", linewidth=0.5)
             axes.xaxis.set_major_formatter("{x:g}")
             log_ticks(axes.yaxis)
             axes.minorticks_off()
-        axes.set(
-            xlim=(0, None), ylim=(min(axes.get_ylim()[0], 0.1), None)
-        )  # Two ticks are needed for a scale.
+        canvas.name_shared_axes("Epoch", "Loss / untrained loss")
+        axes.set_xlim(left=0)
+        axes.set_ylim(bottom=min(axes.get_ylim()[0], 0.1))  # Two ticks are needed for a scale.
         canvas.legend(handles)
 
     if shown:

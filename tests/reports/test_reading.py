@@ -110,3 +110,14 @@ def test_a_comparison_names_each_run_and_its_commit(store, mcm):
     first, second = mcm("compare results").out.split("First (")[1].split("Second (")
     assert "“before”, commit 11111111)" in first
     assert "“wider net”, commit 22222222 (dirty))" in second
+
+
+@pytest.mark.slow
+def test_the_command_of_a_networks_cell_fixes_its_precision(store, mcm):
+    study = "datasets: [wine]\nseeds: [0]\nmethods: {A: {method: mcm, variant: {masking: none}}, ecod: }"
+    train_inline(write("s.yaml", study), set={"epochs": 2, "hidden": 8, "latent": 4})
+    store.report()
+    _, *words = shlex.split(store.command("s", "wine", "A"))
+    assert any(word.startswith("mcm.precision=") for word in words)
+    assert mcm("", *words, "--executor", "inline", "--no-report").status == 0
+    assert sweeps.results("rerun")["auc_pr"].item() == pytest.approx(store.table("s-auc-pr").loc["wine", "A"])

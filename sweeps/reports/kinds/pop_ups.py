@@ -23,7 +23,7 @@ _READING_FLAGS = ["label", "sep", "decimal", "encoding", "skip_rows", "date_form
 _READING_FLAGS += ["categorical", "ignore", "sheet"]
 
 
-def _overrides(study: Study, cell: Cell, entry: str, precision: str) -> Iterator[str]:
+def _overrides(study: Study, cell: Cell, precision: str) -> Iterator[str]:
     """A variant outranks an override, but that override still shapes the search that it starts from."""
     reached = {key for own in study.trained_cells(cell) for key in own.overrides}
     for key, values in study.record.overrides.items():
@@ -31,7 +31,7 @@ def _overrides(study: Study, cell: Cell, entry: str, precision: str) -> Iterator
             yield f"{key}={','.join(map(to_json, values))}"
     decided = {*cell.axes, *cell.searched, *(key.rpartition(".")[2] for key in reached)}
     if precision and "precision" not in decided:  # Otherwise the reader's processor would decide it.
-        yield f"{entry}.precision={precision}"
+        yield f"{cell.method}.precision={precision}"
 
 
 def rerun_command(study: Study, cell: Cell, precision: str) -> str:
@@ -45,7 +45,7 @@ def rerun_command(study: Study, cell: Cell, precision: str) -> str:
     path = origins.get("datasets", {}).get(cell.dataset)
     flags = [("-d", path or cell.dataset), ("-m", method), ("--seeds", ",".join(map(str, record.seeds)))]
     flags += [("--protocol", study.protocol_of(cell)), ("--select", record.select)]
-    flags += [("--set", text) for text in _overrides(study, cell, entry, precision)]
+    flags += [("--set", text) for text in _overrides(study, cell, precision)]
     for name in _READING_FLAGS if path else ():
         given = origins.get("reading", {}).get(name) or []
         flags += [

@@ -32,6 +32,7 @@ _ESCAPES = str.maketrans(
 # Lengths are in characters and lines of \small type.
 _COLUMN_WIDTH = 50  # What fits one column of two
 _WIDEST = 118  # A table that shrinks to the line can still be read.
+_WIDEST_UNCUT = 150  # Numbers bear more shrinking, and are better seen side by side.
 _LINE_WIDTH = 80
 _PAGE_LINES = 44
 _LONGEST_CAPTION = 5 * _LINE_WIDTH
@@ -90,7 +91,7 @@ def _laid_out(table: Table) -> tuple[list[_Lines], list[int]]:
 
 def _column_parts(widths: list[int], repeated: int) -> Iterator[list[int]]:
     """A table that is still too wide is cut into even parts, which each repeat its first columns."""
-    n_parts = math.ceil(sum(widths[repeated:]) / max(_COLUMN_WIDTH, _WIDEST - sum(widths[:repeated])))
+    n_parts = math.ceil(sum(widths[repeated:]) / max(_COLUMN_WIDTH, _WIDEST_UNCUT - sum(widths[:repeated])))
     size = math.ceil((len(widths) - repeated) / max(1, n_parts)) or 1
     for start in range(repeated, max(len(widths), repeated + 1), size):
         yield [*range(repeated), *range(start, min(start + size, len(widths)))]
@@ -120,8 +121,8 @@ def _caption_and_notes(table: Table) -> tuple[str, list[str]]:
     if len(table.full_caption) <= _LONGEST_CAPTION or not (table.method or table.legend or table.notes):
         return f"{title}. {table.full_caption}", table.notes
     first = re.split(r"(?<=\.) ", table.caption, maxsplit=1)[0]
-    basis = f" ({table.basis})" if table.method and len(table.basis) < 2 * _LINE_WIDTH else ""
-    return f"{title}{basis}. {first}", [table.full_caption.removeprefix(first), *table.notes]
+    basis = f" Under the {table.basis}." if table.method and len(table.basis) < 2 * _LINE_WIDTH else ""
+    return f"{title}.{basis} {first}", [table.full_caption.removeprefix(first), *table.notes]
 
 
 def _height(text: str) -> int:

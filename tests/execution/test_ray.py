@@ -90,24 +90,23 @@ def test_a_private_ray_is_quiet_stays_on_loopback_and_gives_the_inline_store_for
     assert len(list(Path("results/tune").glob("*/mcm_wine_*/result.json"))) == len(names)
 
 
-# Each worker trains two fits, and then stays in the third.
+# Two fits end, and the third stays.
 STALLS = """
-import time
+import os, time
 
 class D:
-    seen = set()
     def __init__(self, n=0): self.n = n
     def decision_function(self, X): return X[:, self.n]
     def fit(self, X):
-        D.seen.add(self.n)
-        if len(D.seen) > 2:
+        os.makedirs(os.path.join({seen!r}, str(self.n)), exist_ok=True)
+        if len(os.listdir({seen!r})) > 2:
             time.sleep(3600)
 """
 
 
 def test_sigterm_keeps_finished_fits_and_leaves_nothing_of_a_private_ray(start_mcm, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("tmp")
-    write("d.py", STALLS)
+    write("d.py", STALLS.format(seen=str(Path("seen").absolute())))
     write("s.yaml", "datasets: wine\nseeds: 0\nmethods: {d.py:D: {search: {n: [0, 1, 2, 3]}}}")
     process = start_mcm("run s.yaml --workers 1 --device cpu", TMPDIR=str(scratch))
     wait_until(lambda: list(Path("results/fits").glob("part-*")) and len(sweeps.load("results")) == 2, 400)

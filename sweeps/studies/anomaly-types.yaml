@@ -13,7 +13,8 @@ methods:
   goad:
   neutralad:
   icl:
-  mcm: {start: tuned}
+  # At its defaults, like the baselines. Shuttle's own setting is made for nine times as many steps.
+  mcm: {params: {scaling: standard}}
 report:
   published: anomaly-types
   claim:

@@ -13,7 +13,7 @@ include:
   - diversity-loss
   - structure
   - {study: contamination, datasets: [breastw]}
-  # These two keep the paper's own datasets, whose tuning alone would take many hours.
-  - {study: anomaly-types, datasets: [shuttle], published_settings: true}
+  - {study: anomaly-types, datasets: [shuttle]}
+  # It keeps the paper's own datasets, whose tuning alone would take hours.
   - {study: interpretability, datasets: [breastw, thyroid], published_settings: true}
   - latency

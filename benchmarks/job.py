@@ -1,6 +1,6 @@
 """Submits examples/own-network as a Ray job on three hosts, watches it, stops it and submits it again.
 
-    ../shared/bin/test-hosts 5 python benchmarks/job.py small|full|kubernetes [FOLDER]
+    ../shared/bin/test-hosts 4 python benchmarks/job.py small|full|kubernetes [FOLDER]
 
 small: a few short fits on Wine. A test runs this one, and checks what it leaves.
 full: `tuning` and `compare.yaml` on Wine and Cardio, with six settings and 20 epochs.
@@ -138,20 +138,19 @@ def kubernetes(folder: Path) -> None:
         with (folder / "log").open("a") as log:
             subprocess.run(words, cwd=study, env=environment, stdout=log, stderr=log, check=True)
 
-    def start_cluster(head: str, gpu_host: str) -> Job:
+    def start_cluster(head: str, gpu_host: str, n_cpus: int) -> Job:
         start_pod(head, HEAD_FLAGS)
         job = Job(head, command, folder, head=head)
         job.wait_until(lambda: "no GPU yet" in job.log)
-        start_pod(gpu_host, f"--address={head}:6379 --num-cpus=0 --num-gpus=1")
+        start_pod(gpu_host, f"--address={head}:6379 --num-cpus={n_cpus} --num-gpus=1")
         return job
 
-    first = start_cluster("host1", "host2")  # It cannot finish, as kNN gets no CPU.
+    first = start_cluster("host1", "host2", n_cpus=0)  # It cannot finish, as kNN gets no CPU.
     first.wait_until(lambda: len(stored(out)) >= 6)
     for host in ("host1", "host2"):
         subprocess.run(["power-off", host], check=True)
     print(f"The cluster was powered off with {len(stored(out))} fits stored.", flush=True)
-    retry = start_cluster("host3", "host4")
-    start_pod("host5", "--address=host3:6379 --num-cpus=1 --num-gpus=0")
+    retry = start_cluster("host3", "host4", n_cpus=1)
     print(f"On a new cluster, the job trained {retry.n_trained()} fits.", flush=True)
     print(f"Fits by device: {stored(out)['device'].value_counts().to_dict()}")
     subprocess.run(["mcm", "status", str(out)], check=True)

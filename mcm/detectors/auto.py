@@ -106,7 +106,9 @@ def train_auto(
     networks = []
     if members != "neighbours":
         trusted = rows if bulk is None else rows[bulk.trusts(rows)]
-        networks = _train_networks(trusted, budget, precision, generator, device, on_progress)
+        # In doubt, one network learns from all rows. That loses least, whether they are clean or dirty.
+        rows_of_ranks = rows if clean == "auto" else trusted
+        networks = _train_networks(rows_of_ranks, trusted, budget, precision, generator, device, on_progress)
     if members == "networks":
         return Ensemble(networks)  # Without the bulk, which holds rows
     neighbours = Neighbours.fit(rows)
@@ -124,17 +126,22 @@ def _group_means(rows: np.ndarray) -> np.ndarray:
 
 def _train_networks(
     rows: np.ndarray,
+    trusted: np.ndarray,
     budget: float,
     precision: str,
     generator: np.random.Generator,
     device: str,
     on_progress: Callable[[float], None],
 ) -> list[NetworkScorer]:
+    """One network learns from `rows` under ranks, and one from their part `trusted` under min-max."""
     repeats = max(1, BATCH_ROWS // len(rows))  # A short table fills a batch: each copy gets other noise.
     recipe = auto_recipe(repeats * len(rows), budget, precision)
     require_memory(recipe, repeats * len(rows), rows.shape[1], free_bytes(device) // (2 * N_NETWORKS))
-    scalers = (paired_scalers(rows) | {"ranks": RankScaler.fit(_group_means(rows))}).values()
-    tables = [np.tile(scaler.transform(rows), (repeats, 1)) for scaler in scalers]
+    scalers = [RankScaler.fit(_group_means(rows)), paired_scalers(trusted)["minmax"]]
+    shape = repeats * len(rows), rows.shape[1]
+    tables = [
+        np.resize(scaler.transform(own), shape) for scaler, own in zip(scalers, (rows, trusted), strict=True)
+    ]
     stack = [
         Member(int(generator.integers(2**31)), _LR, _DIVERSITY_WEIGHT, NOISE, at) for at in range(N_NETWORKS)
     ]
@@ -144,5 +151,5 @@ def _train_networks(
         on_progress(epoch / recipe.epochs)
     networks = [NetworkScorer(scaler, trainer.network.member(at)) for at, scaler in enumerate(scalers)]
     for network in networks:
-        network.typical_score = max(float(np.median(network.score(rows))), TINY_SCORE)
+        network.typical_score = max(float(np.median(network.score(trusted))), TINY_SCORE)
     return networks

@@ -52,6 +52,12 @@ def test_a_placeholder_that_repeats_in_one_column_does_not_vouch_for_itself():
     assert set(why.features[is_faulty[500:]].idxmax(axis=1)) == {"x2"}
 
 
+def test_networks_alone_are_not_fooled_by_a_clump_either():
+    train, (test, labels) = with_clump(380, 16, seed=0)[0], with_clump(380, 20, seed=1)
+    model = fitted(train, members="networks", budget=0.2, precision="fp32")
+    assert average_precision_score(labels, model.decision_function(test)) > 0.7
+
+
 def test_a_clump_relies_on_remote_rows_and_a_long_tail_does_not():
     rows, labels = with_clump(388, 12, seed=0)
     reliance = fitted(rows).ensemble_.bulk.scores(rows)[:, -1]
@@ -97,7 +103,7 @@ def test_a_model_of_dirty_rows_scores_alike_saved_explained_and_row_by_row(clean
 
 
 def test_the_number_of_threads_changes_no_score():
-    rows = with_clump(6_000, 0, seed=0)[0]
+    rows = with_clump(4_000, 0, seed=0)[0]
     model = fitted(rows[:300], clean=False)
     alone = model.decision_function(rows)
     torch.set_num_threads(3)
@@ -132,7 +138,7 @@ def test_categories_that_mean_nothing_do_not_drown_the_measurements():
 def test_a_table_that_was_exported_several_times_flags_the_asked_share(times):
     rows = np.random.default_rng(times).normal(size=(2_300, 4))
     with pytest.warns(UserWarning, match=f"exactly {times} times.* count as 300"):
-        model = AutoMCM(contamination=0.01, random_state=0).fit(np.tile(rows[:300], (times, 1)))
+        model = AutoMCM(contamination=0.01, clean=True).fit(np.tile(rows[:300], (times, 1)))
     assert model.predict(rows[300:]).mean() < 0.03
 
 

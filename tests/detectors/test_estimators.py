@@ -25,7 +25,8 @@ def model(request):
 
 
 def test_scikit_learns_checks(model):
-    results = check_estimator(model, on_fail=None, on_skip=None)
+    # The checks fit some fifty times, and a held-out threshold would make each fit six.
+    results = check_estimator(model.set_params(calibration="training"), on_fail=None, on_skip=None)
     assert len(results) > 30
     # Both expect -1 for an outlier and 1 for an inlier. PyOD's labels are 1 and 0.
     departures = {"check_outliers_train", "check_outliers_fit_predict"}

@@ -45,7 +45,7 @@ class Tripled(AutoMCM):
         return 3 * super().decision_function(X)
 
 
-@pytest.mark.parametrize("model", [Worst(**TINY), Logged(3, **TINY), Tripled()], ids=type)
+@pytest.mark.parametrize("model", [Worst(**TINY), Logged(3, **TINY), Tripled(clean=True)], ids=type)
 def test_a_subclass_flags_the_asked_share_by_its_own_score_also_once_it_is_saved(model):
     scores = model.fit(ROWS).decision_function(FRESH)
     np.testing.assert_array_equal(model.decision_scores_, model.decision_function(ROWS))

@@ -42,7 +42,8 @@ def test_a_fold_takes_as_many_steps_as_all_rows(batch_size, n_rows):
 
 
 @pytest.mark.parametrize(
-    "method", ["mcm-auto", "mcm: {params: {epochs: 20, n_masks: 2, hidden: 32, latent: 8}}"]
+    "method",
+    ["mcm-auto: {params: {clean: true}}", "mcm: {params: {epochs: 20, n_masks: 2, hidden: 32, latent: 8}}"],
 )
 def test_refit_flags_what_fit_flags_and_takes_the_same_flag(mcm, method):
     table = pd.DataFrame(normal(1_020, 4), columns=[*"abcd"]).assign(label=np.arange(1_020) < 20)

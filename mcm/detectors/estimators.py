@@ -155,8 +155,8 @@ class AutoMCM(Detector):
 
     Args:
         budget: Scales the rows that are kept and the networks' steps, and so the time.
-        clean: What you know of the training rows. `auto` suits clean rows and dirty ones. True, if all are
-            normal, or False, if a few in a hundred are anomalies, gains a little when right and loses more.
+        clean: What you know of the training rows. `auto` suits clean rows and dirty ones. True is more
+            accurate if all are normal, and much less so if not. False counts any far, small group as odd.
         members: What rebuilds a row: `neighbours`, `networks` or `both`.
         precision: `fp32` or `bf16` for training networks. `auto` is `bf16` where the hardware has it.
         contamination: The share of ordinary rows that the threshold flags.

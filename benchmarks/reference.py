@@ -38,9 +38,9 @@ from sweeps.planning.packing import Pack
 from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware, Planner
 from sweeps.store.records import RunRecord
-from sweeps.store.reference import FOLDER, copy_reference, shipped_fits
 from sweeps.store.schema import Delivery, results_of
 from sweeps.store.selection import DONE, results_by_key
+from sweeps.store.shipping import FOLDER, copy_shipped, shipped_fits
 from sweeps.store.store import Store, new_id
 from sweeps.studies.request import Request
 
@@ -108,7 +108,7 @@ def missing(outs: list[str]) -> None:
 
 def train(out: str, n_processes: int, studies: list[str], datasets: list[str]) -> None:
     """With `studies` or `datasets`, only what concerns those."""
-    copy_reference(Store(out))
+    copy_shipped(Store(out))
     requests = [
         request for request in _training_order() if not studies or set(studies) & set(request.studies)
     ]

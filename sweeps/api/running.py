@@ -20,7 +20,7 @@ from sweeps.reports.build import (
 )
 from sweeps.reports.output.terminal import print_table
 from sweeps.status.counts import counts_table
-from sweeps.store.reference import FOLDER, copy_reference
+from sweeps.store.shipping import FOLDER, copy_shipped
 from sweeps.store.store import Store
 from sweeps.studies.request import DEFAULT_WAIT_SECONDS, Request
 
@@ -221,7 +221,7 @@ def reference(out: PathText = "results") -> str:
     """`mcm reference`: copy the shipped fits into the store `out`, and return the address of its report."""
     store = Store(out)
     refuse_foreign_files(store, [study for run in Store(FOLDER).read().runs for study in run.studies])
-    copy_reference(store)
+    copy_shipped(store)
     contents = store.read()
     if not has_report(store, contents):
         from joblib import cpu_count

@@ -9,9 +9,9 @@ from sweeps.fits import Fit
 from sweeps.planning import ensembles
 from sweeps.planning.arms import Design
 from sweeps.planning.plan import Plan
-from sweeps.store.reference import shipped_fits
 from sweeps.store.schema import Delivery, results_of
 from sweeps.store.selection import DONE, results_by_key
+from sweeps.store.shipping import shipped_fits
 from sweeps.store.store import Contents, Store
 
 

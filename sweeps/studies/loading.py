@@ -31,31 +31,31 @@ class Listed(NamedTuple):
     overrides: dict[str, list[Any]] = {}
 
 
-def load_study(reference: str) -> tuple[str, Study]:
+def load_study(name_or_file: str) -> tuple[str, Study]:
     """A built-in study or a file, and the name that its results go under."""
-    name, path = _locate(reference)
+    name, path = _locate(name_or_file)
     return name, _read(path)
 
 
-def study_text(reference: str) -> str:
+def study_text(name_or_file: str) -> str:
     """A study's file as it is written, to read or to copy."""
-    return _text(_locate(reference)[1])
+    return _text(_locate(name_or_file)[1])
 
 
-def _locate(reference: str) -> tuple[str, Path]:
+def _locate(name_or_file: str) -> tuple[str, Path]:
     built_in = built_in_studies()
-    if reference.lower() in built_in:
-        return reference.lower(), built_in[reference.lower()]
-    path = Path(reference)
+    if name_or_file.lower() in built_in:
+        return name_or_file.lower(), built_in[name_or_file.lower()]
+    path = Path(name_or_file)
     if not path.is_file():
         if path.suffix:
             raise InputError(f"There is no study file {path}. Check its name, or see `mcm list studies`.")
-        raise unknown_name("study", reference, built_in)
+        raise unknown_name("study", name_or_file, built_in)
     # An edited copy must not take the place of the paper's table.
     return f"{path.stem}-copy" if path.stem in built_in else path.stem, path
 
 
-def expand(references: list[str]) -> list[Listed]:
+def expand(names_or_files: list[str]) -> list[Listed]:
     """The studies that train something. One that is reached twice in the same way is listed once."""
     found: list[Listed] = []
     visited: set[tuple[Path, str]] = set()
@@ -85,8 +85,8 @@ def expand(references: list[str]) -> list[Listed]:
                 (*inside, file),
             )
 
-    for reference in references:
-        visit(Inclusion(study=reference), None, ())
+    for name_or_file in names_or_files:
+        visit(Inclusion(study=name_or_file), None, ())
     return found
 
 
@@ -121,13 +121,13 @@ def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> Study:
     return study.model_copy(update=inherited_keys(base, content) | {"methods": methods})
 
 
-def _base(reference: Any, path: Path, extended_by: tuple[Path, ...]) -> Study:
-    if not isinstance(reference, str):
-        raise InputError(f"{path}: extends takes one study's name or file, but got {reference!r:.60}.")
-    _, base_path = _locate(study_from(path.parent, reference))
+def _base(name_or_file: Any, path: Path, extended_by: tuple[Path, ...]) -> Study:
+    if not isinstance(name_or_file, str):
+        raise InputError(f"{path}: extends takes one study's name or file, but got {name_or_file!r:.60}.")
+    _, base_path = _locate(study_from(path.parent, name_or_file))
     chain = (*extended_by, path.resolve())
     if base_path.resolve() in chain:
-        raise InputError(f"{path} extends {reference}, which leads back to it. Remove one `extends`.")
+        raise InputError(f"{path} extends {name_or_file}, which leads back to it. Remove one `extends`.")
     return _read(base_path, chain)
 
 

@@ -66,9 +66,9 @@ def _entry(folder: Path, label: str, entry: Entry) -> Entry:
     return entry.model_copy(update=changes)
 
 
-def study_from(folder: Path, reference: str) -> str:
+def study_from(folder: Path, name_or_file: str) -> str:
     """A built-in study's name, or the path of a study file."""
-    return _path(folder, reference) if Path(reference).suffix else reference
+    return _path(folder, name_or_file) if Path(name_or_file).suffix else name_or_file
 
 
 def _inclusion(folder: Path, inner: Inclusion) -> Inclusion:

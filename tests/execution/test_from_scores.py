@@ -8,7 +8,7 @@ from helpers import report_table, run_inline, train_inline, write
 from sklearn.metrics import average_precision_score
 
 import sweeps
-from sweeps.store import reference
+from sweeps.store import shipping
 from sweeps.store.schema import Delivery, results_of
 from sweeps.store.store import Store
 
@@ -100,7 +100,7 @@ def shipped_pair(monkeypatch, tmp_path):
     """A package whose shipped fits are those of PAIR."""
     fits = train_inline(write("pair.yaml", PAIR), out="source")
     Store("package").add(Delivery(results_of(fits.assign(shipped=True))))
-    monkeypatch.setattr(reference, "FOLDER", tmp_path / "package")
+    monkeypatch.setattr(shipping, "FOLDER", tmp_path / "package")
 
 
 def test_shipped_fits_are_reused_in_a_fresh_folder_only_where_the_study_says_so(mcm, shipped_pair):

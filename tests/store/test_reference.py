@@ -15,7 +15,7 @@ import sweeps
 from mcm import InputError
 from sweeps.execution import run_hardware
 from sweeps.reports.build import write_report
-from sweeps.store.reference import FOLDER, copy_reference
+from sweeps.store.shipping import FOLDER, copy_shipped
 from sweeps.store.store import Store
 
 
@@ -51,7 +51,7 @@ def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
 @pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 1])
 def test_every_study_is_still_reported_when_fits_fail(share):
-    copy_reference(Store("results"))
+    copy_shipped(Store("results"))
     (part,) = Path("results/fits").iterdir()
     fits = pq.read_table(part).to_pandas()
     failed = fits.sample(frac=share, random_state=0).index
@@ -64,7 +64,7 @@ def test_every_study_is_still_reported_when_fits_fail(share):
 
 def test_a_users_detector_meets_the_shipped_rivals_on_a_processor_without_bf16(monkeypatch):
     monkeypatch.setattr(run_hardware, "resolve_precision", lambda name, device: "fp32")
-    copy_reference(Store("results"))
+    copy_shipped(Store("results"))
     write("d.py", "class D:\n def fit(self, X): pass\n def decision_function(self, X): return X[:, 0]")
     fits = train_inline("benchmark", datasets="wine", seeds=42, methods=["all", "d.py:D"])
     assert fits["method"].nunique() == 13

@@ -9,7 +9,7 @@ import reference
 from helpers import train_inline, write
 from reference_runs import Run
 
-from sweeps.store import reference as shipping
+from sweeps.store import shipping
 from sweeps.store.store import Store
 from sweeps.studies.request import Request
 

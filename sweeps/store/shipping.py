@@ -14,7 +14,7 @@ def shipped_fits() -> pd.DataFrame:
     return Store(FOLDER).read().fits
 
 
-def copy_reference(store: Store) -> None:
+def copy_shipped(store: Store) -> None:
     """File names hold a digest or a run's id, so they meet no others, and copying again changes nothing."""
     store.refuse_obstacles()
     for folder in ("artifacts", "fits", "runs"):

@@ -22,7 +22,7 @@ import sweeps
 from sweeps.reports.build import overview_of
 from sweeps.reports.comparison import Comparison
 from sweeps.reports.kinds import summary
-from sweeps.reports.kinds.claims import claims_table, verdicts_table
+from sweeps.reports.kinds.claims import verdicts_table
 from sweeps.reports.kinds.registry import KINDS
 from sweeps.reports.kinds.styling import Styler
 from sweeps.reports.kinds.values import cell_values
@@ -101,8 +101,8 @@ class Shipped:
         rows: list[Row] = [
             [
                 own.study.title,
-                some(own.datasets, 6),
-                some(own.seeds),
+                str(len(own.datasets)),
+                str(len(own.seeds)),
                 f"{own.of_cells('problem').count(''):,} of {len(own.cells):,}",
             ]
             for own in self.studies.values()
@@ -126,7 +126,6 @@ def page(out: Path) -> str:
         grid=grid,
         findings=bullets(summary.reproduction(shipped.overview)),
         verdicts=verdicts_table(shipped.overview.leading_claims),
-        comparisons=claims_table(shipped.overview.leading_claims),
         masks=table_of(shipped.subject.comparison, "masks"),
         hardware=some(sorted(set(shipped.fits["device_name"].dropna()))),
     )

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Pipe, wait
 
 import cloudpickle
@@ -23,13 +23,29 @@ from sweeps.data.sources import Dataset
 from sweeps.execution.fit_clock import Clock
 from sweeps.execution.results import failed_result, with_printed
 from sweeps.execution.updates import Update
+from sweeps.fits import Fit
 from sweeps.planning.packing import Pack
-from sweeps.store.schema import Delivery
+from sweeps.store.schema import Delivery, Result
 
 _KEPT_CHARACTERS = 2**16  # More than is stored, so that no secret is cut in two before it is scrubbed
 _POLL_SECONDS = (
     1  # A process that a fit forked keeps the pipes open, so the child's death may not show there.
 )
+
+
+@dataclass(frozen=True)
+class _Loss:
+    fits: list[Fit]  # Those that were training
+    not_begun: list[Fit]
+    status: int | None  # With which the process died. None if it was late.
+    printed: str
+
+    def result(self, pack: Pack, fit: Fit, seconds: float | None) -> Result:
+        if self.status is None:
+            reason = f"TimeoutError: not finished after {seconds:g} s. Raise --timeout."
+        else:
+            reason = f"Its process died with status {self.status}. It may have run out of memory or crashed."
+        return with_printed(failed_result(pack.method, fit, reason), fit, self.printed)
 
 
 class Child:
@@ -49,16 +65,30 @@ class Child:
             seconds: The limit for one fit, or None. A stack of n fits gets n limits.
         """
         pack = replace(pack, threads=pack.threads or torch.get_num_threads())
-        while pack.fits:
-            pack = yield from self._watch(pack, dataset, seconds or float("inf"))
+        waiting = [(pack, False)]
+        while waiting:
+            pack, is_retry = waiting.pop()
+            loss = yield from self._watch(pack, dataset, seconds or float("inf"))
+            if loss is None:
+                continue
+            if loss.not_begun:
+                waiting.append((pack.part(loss.not_begun), False))
+            # A crash may be one member's fault, and the system kills whoever is large when memory is short.
+            may_be_blameless = loss.status is not None and (
+                len(loss.fits) > 1 or loss.status == -signal.SIGKILL
+            )
+            if may_be_blameless and not is_retry:
+                waiting += [(pack.part([fit]), True) for fit in loss.fits]
+            else:
+                yield Update(Delivery([loss.result(pack, fit, seconds) for fit in loss.fits]))
 
     def close(self) -> None:
         if self._process:
             process, self._process = self._process, None
             process.end()
 
-    def _watch(self, pack: Pack, dataset: Dataset, seconds: float) -> Generator[Update, None, Pack]:
-        """Pass updates on until the child is done, dead or late. Returns what a new child must train."""
+    def _watch(self, pack: Pack, dataset: Dataset, seconds: float) -> Generator[Update, None, _Loss | None]:
+        """Pass updates on until the child is done, dead or late."""
         process = self._process = self._process or _Process(self._echo)
         unfinished = {fit.key: fit for fit in pack.fits}
         training: set[str] = set()
@@ -81,22 +111,16 @@ class Child:
                     break
             else:
                 can_serve_again = True
-            return replace(pack, fits=[])
+            return None
         except TimeoutError:
-            reason = f"TimeoutError: not finished after {seconds:g} s. Raise --timeout."
+            status = None
         except (EOFError, ConnectionError):
-            reason = (
-                f"Its process died with status {process.status()}. It may have run out of memory or crashed."
-            )
+            status = process.status()
         finally:
             if not can_serve_again:
                 self.close()
-        lost = [unfinished.pop(key) for key in training or list(unfinished)]
-        failures = [
-            with_printed(failed_result(pack.method, fit, reason), fit, process.printed) for fit in lost
-        ]
-        yield Update(Delivery(failures))
-        return replace(pack, fits=list(unfinished.values()))
+        lost = [unfinished.pop(key) for key in list(unfinished) if key in training or not training]
+        return _Loss(lost, list(unfinished.values()), status, process.printed)
 
 
 class _Process:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import invalidate_caches
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ def indirect_sources(bundle: Bundle, *, may_run: bool) -> tuple[set[Path], set[s
     """The local files that are not among the bundle's own, and the installed top-level modules."""
     own = {Path(path) for path, _ in bundle.files.values()}
     start_afresh()
+    invalidate_caches()  # Python remembers where a relative folder led from another working folder.
     with process_restored(), files_run() as run:
         path_before = set(sys.path)
         if may_run:

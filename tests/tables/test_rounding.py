@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FIXTURES, TINY
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from mcm import MCM, AutoMCM
@@ -45,6 +45,7 @@ def test_a_rows_score_does_not_depend_on_its_float_width(model, rounded, in_trai
     form = np.asarray if as_array else pd.DataFrame
     training = measurements(150, seed)
     rows = pd.concat([training, measurements(30, seed + 1)])
+    assume(rows["size"].astype("float32").is_unique)  # Two that merge lose their order, by half a rank.
     model.set_params(calibration="training").fit(form(rounded(training) if in_training else training))
     scores = model.decision_function(form(rows))
     np.testing.assert_allclose(scores[:150], model.decision_scores_, rtol=0.01)

@@ -16,14 +16,14 @@ import sweeps
 
 RUN = "run benchmark -m lof -m ecod -d wine --seeds 0 --executor inline"
 QUIET = f"{RUN} --no-report"
-# What wrote tests/fixtures/store-1 to store-3. Never regenerate them: add the next format's beside them.
+# What wrote tests/fixtures/store-1 to store-4. Never regenerate them: add the next format's beside them.
 FIXTURE_RUN = (
     "run quickstart interpretability -d wine --seeds 0 --protocol fair --executor inline --set epochs=2 "
     "--set hidden=16 --set latent=8 --set lr=0.001,0.01 --set diversity_weight=5 --set precision=fp32"
 )
 
 
-@pytest.mark.parametrize("fixture", ["store-1", "store-2", "store-3"])
+@pytest.mark.parametrize("fixture", ["store-1", "store-2", "store-3", "store-4"])
 def test_a_store_of_each_format_opens_whole_and_resumes(mcm, fixture):
     shutil.copytree(FIXTURES / fixture, "results")
     fits = sweeps.load("results")

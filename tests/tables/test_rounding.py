@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FIXTURES, TINY
-from hypothesis import Phase, assume, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from mcm import MCM, AutoMCM
@@ -45,12 +45,17 @@ def test_a_rows_score_does_not_depend_on_its_float_width(model, rounded, in_trai
     form = np.asarray if as_array else pd.DataFrame
     training = measurements(150, seed)
     rows = pd.concat([training, measurements(30, seed + 1)])
-    assume(rows["size"].astype("float32").is_unique)  # Two that merge lose their order, by half a rank.
     model.set_params(calibration="training").fit(form(rounded(training) if in_training else training))
     scores = model.decision_function(form(rows))
     np.testing.assert_allclose(scores[:150], model.decision_scores_, rtol=0.01)
     # Rounding moves `size` by up to 0.00003 deviations, and one member takes the root of such distances.
-    np.testing.assert_allclose(model.decision_function(form(rounded(rows))), scores, rtol=0.01)
+    on_a_step = np.zeros(len(rows), dtype=bool)
+    if getattr(model, "members", None) == "networks":
+        # Its ranks are among 50 means of rows, and rounding may carry a value across one of them.
+        means = model.ensemble_.parts[0].scaler.landmarks[:, -1]
+        on_a_step = np.abs(rows["size"].to_numpy()[:, None] - means).min(axis=1) < 1e-4
+    moved = model.decision_function(form(rounded(rows)))
+    np.testing.assert_allclose(moved[~on_a_step], scores[~on_a_step], rtol=0.01)
 
 
 def test_an_old_model_knows_its_values_in_float32_too():

@@ -108,7 +108,8 @@ def stop_and_resume(folder: Path, command: str, n_before_stop: int) -> None:
     out = first.out()
     watch_log = folder / "watch.log"
     watch = _start(["mcm", "status", str(out), "--watch"], "host4", watch_log)
-    first.wait_until(lambda: len(stored(out)) >= n_before_stop and "Best so far" in watch_log.read_text())
+    first.wait_until(lambda: len(stored(out)) >= n_before_stop)
+    first.wait_until(lambda: all(text in watch_log.read_text() for text in ("Best so far", "Training ")))
     first.stop()
     watch.wait(_PATIENCE_SECONDS)
     n_kept = len(stored(out))

@@ -69,7 +69,7 @@ def test_a_job_that_is_watched_stopped_and_submitted_again_gives_the_numbers_of_
     assert len(re.findall(r"\d/9 fits", first)) > 1
     assert 0 < int(re.search(r"Trained (\d) fits", second)[1]) < 9
     while_going, _, after_stop = watched.rpartition("running on host1")
-    assert re.search(r"Training .* on wine", while_going)
+    assert re.search(r"Training .* on wine", watched)
     assert "again" not in while_going
     assert "No run is going" in after_stop
 

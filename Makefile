@@ -9,7 +9,7 @@ quickstart: .venv/installed
 	$(SANDBOX) $(BIN)/mcm run quickstart
 
 test: .venv/installed-dev
-	$(SANDBOX) $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(SANDBOX) $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 test-fast: .venv/installed-dev
 	$(SANDBOX) $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow and not ray"

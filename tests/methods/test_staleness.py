@@ -144,7 +144,7 @@ LEAKS = {
     "on the path": {"top": "sys.path.append('lib'); import far", "fit": "far.n += 1", "score": "far.n"},
     "variable": {"fit": "os.environ['N'] = os.getenv('N', '') + 'x'", "score": "len(os.environ['N'])"},
     "folder": {"fit": "os.chdir('..')", "score": "len(os.getcwd())"},
-    "numpy": {"fit": "old = np.seterr(divide='raise')", "score": "len(old['divide'])"},
+    "numpy": {"fit": "np.setbufsize(np.getbufsize() + 16)", "score": "np.getbufsize()"},
 }
 
 

@@ -18,7 +18,14 @@ from typing import Any
 
 from mcm.user_code.bundle import Bundle
 from mcm.user_code.fresh import process_restored, start_afresh
-from mcm.user_code.local_imports import ALWAYS_THERE, files_along, imports_in, package_file, place_on_the_path
+from mcm.user_code.local_imports import (
+    ALWAYS_THERE,
+    files_along,
+    imports_in,
+    package_file,
+    place_on_the_path,
+    whole_path,
+)
 from mcm.user_code.packages import is_installed
 
 _CHANGES_THE_PATH = re.compile(rb"\bsys\.path\b|\bfrom sys import\b.*\bpath\b|\baddsitedir\b")
@@ -42,7 +49,7 @@ def indirect_sources(bundle: Bundle, *, may_run: bool) -> tuple[set[Path], set[s
         path_before = set(sys.path)
         if may_run:
             bundle.load()
-        folders = {_whole(entry) for entry in map(str, sys.path) if entry not in path_before}
+        folders = {whole_path(entry) for entry in map(str, sys.path) if entry not in path_before}
     found = users_files(run)
     folders.add(Path(bundle.files[bundle.main][0]).parent)
 
@@ -90,7 +97,7 @@ def _reached_from(file: Path, folders: set[Path], installed: set[str]) -> set[Pa
         for folder in folders | named_folders | packages:
             reached.update(folder.glob("*.py"))
         stems = tuple(filter(str.isidentifier, words))
-        for folder in filter(_is_users, map(_whole, sys.path)):  # Here, only those that it partly names
+        for folder in filter(_is_users, map(whole_path, sys.path)):  # Here, only those that it partly names
             reached.update(file for file in folder.glob("*.py") if file.name.startswith(stems))
 
     for names in modules:
@@ -117,7 +124,7 @@ def _words_in(text: bytes) -> set[str]:
 
 def _places(words: set[str], starts: Iterable[Path]) -> set[Path]:
     spellings = {spelling for word in words for spelling in (word, word.lstrip("/")) if spelling.strip("/")}
-    candidates = {_whole(start / spelling) for start in starts for spelling in spellings}
+    candidates = {whole_path(start / spelling) for start in starts for spelling in spellings}
     return {place for place in candidates if os.access(place, os.R_OK)}
 
 
@@ -133,10 +140,6 @@ def _is_source(path: Path) -> bool:
     except (SyntaxError, ValueError, OSError):
         return False
     return True
-
-
-def _whole(path: str | Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name and neighbours)
 
 
 def _is_users(path: Path) -> bool:
@@ -163,6 +166,6 @@ def files_run() -> Iterator[set[Path]]:
 def _start_listening() -> None:
     def listen(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and _recordings:
-            _recordings[-1].add(_whole(getattr(arguments[0], "co_filename", "")))
+            _recordings[-1].add(whole_path(getattr(arguments[0], "co_filename", "")))
 
     sys.addaudithook(listen)

@@ -14,9 +14,14 @@ from mcm.user_code.packages import installed_build, installed_version, is_instal
 ALWAYS_THERE = {*sys.stdlib_module_names, "mcm", "sweeps", "__main__"}
 
 
+def whole_path(path: str | Path) -> Path:
+    """Absolute and without "..". A link keeps its own name and neighbours."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def bundle_of(main: Path) -> Bundle:
     """That file, and every local file that it imports, directly or not."""
-    main = Path(os.path.abspath(main))  # noqa: PTH100 (a link keeps its own name and neighbours)
+    main = whole_path(main)
     sources: dict[Path, bytes] = {}
     homes: dict[str, Path] = {}  # Where each local top-level name leads, without ".py"
     installed: set[str] = set()

@@ -1,7 +1,6 @@
 """Applies a request's flags to its studies, and checks everything that can be checked before training."""
 
 import hashlib
-import os
 import warnings
 from dataclasses import replace
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 from mcm.errors import InputError, unknown_name
 from mcm.user_code import UserCode, is_reference
+from mcm.user_code.local_imports import whole_path
 from sweeps.data.resolving import names_in, resolve_datasets
 from sweeps.data.sources import Source
 from sweeps.fits import PAPER_PROTOCOLS
@@ -90,10 +90,10 @@ class _Designer:
             file
             for listed in self._listed
             for label, entry in listed.study.methods.items()
-            if entry.files and _whole_path(entry.method or label) == _whole_path(reference)
+            if entry.files and whole_path(entry.method or label) == whole_path(reference)
             for file in entry.files
         }
-        method = find_method(reference, sorted(map(_whole_path, files)))
+        method = find_method(reference, sorted(str(whole_path(file)) for file in files))
         self._claim("detectors", method.name, method.version)
         return method
 
@@ -224,10 +224,6 @@ class _Designer:
             tuning = replace(tuning, fixed={"max_train_rows": study.max_train_rows} | tuning.fixed)
         sources = _subset(self._sources(tuple(entry.datasets or study.datasets)), entry.most_datasets)
         return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
-
-
-def _whole_path(name: str) -> str:
-    return os.path.abspath(name)  # noqa: PTH100 (a link keeps its own name)
 
 
 def _ensemble_members(entries: dict[str, Entry]) -> set[str]:

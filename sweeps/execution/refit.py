@@ -1,6 +1,7 @@
 """Trains a study's chosen setting again, this time to keep the detector."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -33,16 +34,13 @@ class Winner:
     rule: str  # That chose it
     former_keys: FormerKeys
 
-    @property
+    @cached_property
     def method(self) -> Method:
         name = self.row["method"]
-        origins = self.record.origins
-        method = find_method(
-            origins.get("methods", {}).get(name, name), origins.get("files", {}).get(name, ())
-        )
-        if pd.notna(self.row["method_version"]) and own_part(method.version) != own_part(
-            self.row["method_version"]
-        ):
+        stored_version, origins = self.row["method_version"], self.record.origins
+        reference = origins.get("methods", {}).get(name, name)
+        method = find_method(reference, origins.get("files", {}).get(name, ()))
+        if pd.notna(stored_version) and own_part(method.version) != own_part(stored_version):
             raise InputError(
                 f"{name} has changed since {self.record.name} chose its setting. Run that study again."
             )

@@ -8,7 +8,6 @@ import numpy as np
 import sklearn
 import torch
 
-from mcm.user_code.fresh import process_restored
 from mcm.user_code.placing import Placement
 from sweeps.fits import Fit
 from sweeps.methods.base import Method, Outcome
@@ -19,7 +18,7 @@ def as_if_alone(outcomes: Iterator[Outcome], method: Method, fits: Sequence[Fit]
     """`outcomes` trains those fits as it is iterated."""
     code = [piece for fit in fits for piece in method.user_code(fit.params)]
     placement = Placement({piece.version: piece.bundle for piece in code if piece.bundle}.values())
-    with process_restored(), placement.entered(), _libraries_restored():
+    with placement.entered(), _libraries_restored():
         method.renew()
         for outcome in outcomes:
             placement.verify()

@@ -28,9 +28,8 @@ from sweeps.planning.packing import Pack
 from sweeps.store.schema import Delivery, Result
 
 _KEPT_CHARACTERS = 2**16  # More than is stored, so that no secret is cut in two before it is scrubbed
-_POLL_SECONDS = (
-    1  # A process that a fit forked keeps the pipes open, so the child's death may not show there.
-)
+# A process that a fit forked keeps the pipes open, so the child's death may not show there.
+_POLL_SECONDS = 1
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,7 @@ def ship(outs: list[str], *, may_lose_cells: bool = False) -> None:
 
     # The fits of an unfinished dataset ship too, so that nobody trains them twice.
     studies = [study for run in RUNS for study in plan_of(run.request, fits).studies]
-    planned = set().union(*(study.keys() for study in studies))
+    planned = set().union(*(study.keys() | study.blend_keys() for study in studies))
     untuned = {key for study in studies for cell in study.cells for key in cell.untuned_keys}
     fits = fits[fits["key"].isin(planned | untuned)].assign(shipped=True)
     fits = fits.sort_values(["method", "dataset", "key"])
@@ -184,7 +184,8 @@ def ship(outs: list[str], *, may_lose_cells: bool = False) -> None:
 def _refuse_gaps(runs: list[RunRecord], fits: pd.DataFrame) -> None:
     stored = set(fits["key"])
     studies = [study for run in runs for study in run.studies]
-    if unfinished := [study.name for study in studies if study.waiting or not study.keys() <= stored]:
+    lacking = [study for study in studies if study.waiting or not study.keys() | study.blend_keys() <= stored]
+    if unfinished := [study.name for study in lacking]:
         sys.exit(f"Nothing was shipped, as fits of {', '.join(unfinished)} are missing. Train them first.")
 
 

@@ -7,15 +7,17 @@ from mcm.detectors.upgrade import register_old_modules
 from mcm.errors import InputError
 
 if TYPE_CHECKING:
+    from mcm.detectors.blend import Blend
     from mcm.detectors.estimators import MCM, AutoMCM
     from mcm.detectors.explanations import Explanation
 
 __version__ = "0.3.0"
-__all__ = ["MCM", "AutoMCM", "Explanation", "InputError"]
+__all__ = ["MCM", "AutoMCM", "Blend", "Explanation", "InputError"]
 
 _HOMES = {
     "MCM": "mcm.detectors.estimators",
     "AutoMCM": "mcm.detectors.estimators",
+    "Blend": "mcm.detectors.blend",
     "Explanation": "mcm.detectors.explanations",
 }
 register_old_modules()

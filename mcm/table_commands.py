@@ -42,7 +42,7 @@ _SIGNED_NUMBER = r"[-+]?[\d.,]+([eE][-+]?\d+)?%?"
 
 
 @dataclass
-class _Table:
+class Table:
     """A file's cells, without the identifier and the label."""
 
     cells: pd.DataFrame
@@ -51,7 +51,7 @@ class _Table:
     notes: dict[str, str]  # On every column of the file
 
     @classmethod
-    def of(cls, whole: pd.DataFrame, id_column: str | None, label: str | None) -> "_Table":
+    def of(cls, whole: pd.DataFrame, id_column: str | None, label: str | None) -> "Table":
         table = cls(whole, None, np.zeros(len(whole), bool), dict.fromkeys(whole, "left out: --ignore"))
         if id_column is not None:
             table.id_column = str(find_column(id_column, whole))
@@ -92,16 +92,28 @@ def _warn_of_idle_options(options: TableOptions, encoder: TableEncoder, cells: p
             warnings.warn(f"--categorical {wanted} has no effect, since that column is {note}.", stacklevel=1)
 
 
-def fit_file(
-    model: Detector, path: Path, options: TableOptions, *, id_column: str | None, label: str | None
-) -> tuple[dict[str, str], int]:
-    """Fit the model. Returns what was done with each of the file's columns, and the number of rows used."""
-    table = _Table.of(read_table(path, options), id_column, label)
-    cells = table.cells[~table.is_known_anomaly]
-    if len(cells) < 2:
+def read_for_fitting(
+    path: Path, options: TableOptions, *, id_column: str | None, label: str | None, fewest_rows: int = 2
+) -> Table:
+    table = Table.of(read_table(path, options), id_column, label)
+    n_rows = (~table.is_known_anomaly).sum()
+    if n_rows < fewest_rows:
         raise InputError(
-            f"Fitting needs at least 2 normal rows, but {path} has {len(cells)}. Give it more rows."
+            f"Fitting needs at least {fewest_rows} normal rows, but {path} has {n_rows}. Give it more rows."
         )
+    return table
+
+
+def parse_for_sweeping(table: Table, options: TableOptions) -> tuple[pd.DataFrame, Notation, int]:
+    """Every row, in the columns that a model of the normal ones would use. Also their number of features."""
+    parsed, notation = parse_new_table(table.cells[~table.is_known_anomaly], options)
+    encoder = fit_encoder(parsed, notation)
+    return encoder.parse(table.cells), notation, sum(column.width for column in encoder.used)
+
+
+def fit_table(model: Detector, table: Table, options: TableOptions) -> tuple[dict[str, str], int]:
+    """Fit the model. Returns what was done with each of the file's columns, and the number of rows used."""
+    cells = table.cells[~table.is_known_anomaly]
     parsed, notation = parse_new_table(cells, options)
     model.fit_parsed(parsed, notation, max_scored=_MOST_SCORED_IN_FIT)
     encoder = model.encoder_
@@ -132,7 +144,7 @@ def score_file(
     id_column = id_column or model.extras_.get("id_column")
     chunks = read_chunks(path, options)
     first = next(chunks)
-    encoder = model.encoder_ or _by_position(model, _Table.of(first, id_column, None).cells, options)
+    encoder = model.encoder_ or _by_position(model, Table.of(first, id_column, None).cells, options)
     _warn_of_idle_options(options, encoder, first)
     notation = encoder.notation
     for position, chunk in enumerate(chain([first], chunks)):
@@ -201,7 +213,7 @@ def check_file(
     """Score each row with a model like `model` that did not train on it, and flag the top share."""
     share = CONTAMINATION.check("contamination", model.contamination)
     whole = read_table(path, options)
-    table = _Table.of(whole, id_column, label)
+    table = Table.of(whole, id_column, label)
     n_rows = (~table.is_known_anomaly).sum()
     if n_rows < _FEWEST_CHECKED_ROWS:
         raise InputError(

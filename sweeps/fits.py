@@ -5,7 +5,7 @@ staying as they are; a test pins some.
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,6 +14,10 @@ from sweeps.values import Params, untyped_json
 PROTOCOLS = ("released", "stated", "fair", "adbench", "given")
 # The MCM paper's code and its text. They differ only in the half that trains, and set no rows aside.
 PAPER_PROTOCOLS = ("released", "stated")
+# These come with their own training rows, some of which are held out only where a choice needs that.
+FIXED_PROTOCOLS = ("adbench", "given")
+UNTESTED = "untested"  # The protocol of `mcm tune`. It has no test rows, and every known anomaly validates.
+KNOWN_ANOMALIES = 5
 ADBENCH_ROWS, ADBENCH_TEST_SHARE = 10_000, 0.3
 # Raise these when the code in data/splits.py or data/synthetic.py gives other rows. Tests pin the rows.
 SPLIT_VERSION, SYNTHETIC_VERSION = 1, 1
@@ -39,6 +43,16 @@ class SplitSpec:
     train_contamination: float = 0.0
     contamination_reserve: float = 0.0
     anomaly_type: str | None = None
+    known_anomalies: int = KNOWN_ANOMALIES  # The most that `fair` sets aside for validation
+    holds_out: bool = False  # Whether a fixed protocol gives up some training rows to choose by
+
+    def for_choosing(self) -> "SplitSpec":
+        """With held-out rows, unless it is one of the paper's."""
+        return replace(self, holds_out=self.protocol in FIXED_PROTOCOLS)
+
+    @property
+    def has_held_out_rows(self) -> bool:
+        return self.holds_out or self.protocol in ("fair", UNTESTED)
 
     @cached_property
     def key(self) -> str:
@@ -49,6 +63,10 @@ class SplitSpec:
             identity["anomaly_type"] = self.anomaly_type
         if self.protocol != "released" or len(identity) > 2:  # The authors' split draws nothing.
             identity["seed"] = self.seed
+        if self.protocol == "fair" and self.known_anomalies != KNOWN_ANOMALIES:
+            identity["known_anomalies"] = self.known_anomalies
+        if self.holds_out:
+            identity["holds_out"] = True
         versions = [SPLIT_VERSION, SYNTHETIC_VERSION if self.anomaly_type else 1]
         if versions != [1, 1]:
             identity["versions"] = versions

@@ -1,11 +1,11 @@
-"""What `MCM` and `AutoMCM` share: PyOD's interface, DataFrames, explanations and saving."""
+"""What `MCM`, `AutoMCM` and `Blend` share: PyOD's interface, DataFrames, explanations and saving."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,18 @@ from pyod.models.base import BaseDetector
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import mcm
 from mcm.detectors import subclasses
 from mcm.detectors.copies import find_originals, fit_encoder, is_original, warn_of_copies
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble
 from mcm.detectors.explanations import Explanation, explain_features, with_penalties
 from mcm.detectors.probe import with_numbers_shuffled
-from mcm.detectors.progress import OnProgress, progress
 from mcm.detectors.saving import SavedModel, read_model, write_model
-from mcm.detectors.thresholds import ScoreFold, batch_size_of_fold, held_out_scores, held_out_threshold
+from mcm.detectors.thresholds import ScoreFold, held_out_scores, held_out_threshold
 from mcm.detectors.upgrade import FORMAT_VERSION, current_state
 from mcm.errors import InputError
-from mcm.hardware import resolve_device, resolve_precision
-from mcm.parameters import Choice, Number, Parameter, positive
+from mcm.hardware import resolve_device
+from mcm.parameters import Choice, Number, positive
 from mcm.tables.encoding import TableEncoder
 from mcm.tables.options import Notation, TableOptions
 from mcm.tables.parsing import parse_new_table
@@ -53,19 +53,18 @@ def _is_bare_array(table: pd.DataFrame) -> bool:
     )
 
 
-def _encoded(rows: Any, encoder: TableEncoder | None) -> np.ndarray:
+def encoded(rows: Any, encoder: TableEncoder | None) -> np.ndarray:
     """`rows` are an array or, with an encoder, a parsed table."""
     return rows if encoder is None else encoder.encode(rows)
 
 
-def _finite(scores: np.ndarray) -> np.ndarray:
+def finite(scores: np.ndarray) -> np.ndarray:
     if not np.isfinite(scores).all():
         raise InputError("Training diverged. Lower lr, or keep scaling='standard'.")
     return scores
 
 
 class Detector(BaseDetector):
-    _parameters: ClassVar[Mapping[str, Parameter]]
     _classes = 2  # Read by PyOD's `predict_proba`.
 
     contamination: float
@@ -88,9 +87,11 @@ class Detector(BaseDetector):
             cls.fit = subclasses.calibrated(cls.fit)  # type: ignore[method-assign]
 
     @abstractmethod
-    def _train(
-        self, table: np.ndarray, params: dict[str, Any], seed: int, device: str, on_progress: OnProgress
-    ) -> Ensemble: ...
+    def train(self, table: np.ndarray, seed: int, *, fold_of: int | None = None) -> Ensemble:
+        """Members trained on those features with this detector's parameters. The detector is not changed.
+
+        With `fold_of`, they stand in for a model of that many rows.
+        """
 
     def _describe(self, table: np.ndarray, seed: int) -> dict[str, Any]:
         """Facts about the fitted model, as JSON that is saved along."""
@@ -126,12 +127,11 @@ class Detector(BaseDetector):
 
     def _fit(self, rows: Any, encoder: TableEncoder | None, max_scored: int | None) -> Self:
         """`rows` are an array or, with an encoder, a parsed table."""
-        CONTAMINATION.check("contamination", self.contamination)
-        CALIBRATION.check("calibration", self.calibration)
+        self._check_threshold_parameters()
         seed = self.draw_seed()
-        table = _encoded(rows, encoder)
+        table = encoded(rows, encoder)
         ensemble = self.train(table, seed)
-        scores = _finite(ensemble.score(table[:max_scored]))
+        scores = finite(ensemble.score(table[:max_scored]))
         self.ensemble_, self.encoder_, self.decision_scores_ = ensemble, encoder, scores
         self._n_rows, self._held_out_scores = len(table), None
         # Among many columns, one blank may not move a score enough. This passes any threshold.
@@ -144,17 +144,28 @@ class Detector(BaseDetector):
 
         def score_fold(training: np.ndarray, held_out: np.ndarray) -> np.ndarray:
             of_fold, fold_encoder = self._train_fold(self, rows.take(training, axis=0), seed)
-            return of_fold.score(_encoded(rows.take(held_out, axis=0), fold_encoder))
+            return of_fold.score(encoded(rows.take(held_out, axis=0), fold_encoder))
 
         return self._calibrate(score_fold, lambda: find_originals(table))
+
+    def _check_threshold_parameters(self) -> None:
+        CONTAMINATION.check("contamination", self.contamination)
+        CALIBRATION.check("calibration", self.calibration)
+
+    @property
+    def _n_wanted_scores(self) -> int:
+        return _HELD_OUT_SCORES_OF_NETWORKS if self.ensemble_.parts else _HELD_OUT_SCORES
 
     def _calibrate(self, score_fold: ScoreFold, originals_of_rows: Callable[[], np.ndarray]) -> Self:
         """Set the threshold of a model that has its `decision_scores_`."""
         if self.calibration == "held-out":
             originals = originals_of_rows()
             warn_of_copies(originals)
-            wanted = _HELD_OUT_SCORES_OF_NETWORKS if self.ensemble_.parts else _HELD_OUT_SCORES
-            self._held_out_scores = _finite(held_out_scores(score_fold, originals, self.draw_seed(), wanted))
+            scores = held_out_scores(score_fold, originals, self.draw_seed(), self._n_wanted_scores)
+            self._held_out_scores = finite(scores)
+        return self._set_threshold()
+
+    def _set_threshold(self) -> Self:
         past_any_threshold = float(np.nextafter(self._ordinary_scores.max(), np.inf))
         self._blank_penalty = max(self._blank_penalty, past_any_threshold)
         self._process_decision_scores()
@@ -165,12 +176,12 @@ class Detector(BaseDetector):
         encoder = whole.encoder_
         if encoder is not None:
             encoder = encoder.refit(rows[is_original(find_originals(rows))])
-        ensemble = self.train(_encoded(rows, encoder), seed, fold_of=whole._n_rows)
+        ensemble = self.train(encoded(rows, encoder), seed, fold_of=whole._n_rows)
         # No two trainings end at one level of error. Rows that are new to both show by how much they differ.
         probes = with_numbers_shuffled(rows, seed)
         for part, of_whole in zip(ensemble.parts, whole.ensemble_.parts, strict=True):
-            wanted = of_whole.score(_encoded(probes, whole.encoder_)) + TINY_SCORE
-            got = part.score(_encoded(probes, encoder)) + TINY_SCORE
+            wanted = of_whole.score(encoded(probes, whole.encoder_)) + TINY_SCORE
+            got = part.score(encoded(probes, encoder)) + TINY_SCORE
             part.typical_score *= float(np.median(got / wanted))
         return ensemble, encoder
 
@@ -179,7 +190,7 @@ class Detector(BaseDetector):
             setattr(self, name, getattr(whole, name))
         rows = whole._parsed(X)
         self.ensemble_, self.encoder_ = self._train_fold(whole, rows, self.draw_seed())
-        self.decision_scores_ = self.ensemble_.score(_encoded(rows, self.encoder_))
+        self.decision_scores_ = self.ensemble_.score(encoded(rows, self.encoder_))
         self._blank_penalty = 0.0  # The model of all rows has seen every blank that is held out.
         self._process_decision_scores()
         return self
@@ -188,21 +199,6 @@ class Detector(BaseDetector):
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             return int(check_random_state(self.random_state).randint(2**31))
         return int(SEED.check("random_state", self.random_state))
-
-    def train(self, table: np.ndarray, seed: int, *, fold_of: int | None = None) -> Ensemble:
-        """Members trained on those features with this detector's parameters. The detector is not changed.
-
-        With `fold_of`, they stand in for a model of that many rows.
-        """
-        params = {name: rule.check(name, getattr(self, name)) for name, rule in self._parameters.items()}
-        device = resolve_device(self.device)
-        params["precision"] = resolve_precision(params["precision"], device)
-        if fold_of is not None and "batch_size" in params:
-            params["batch_size"] = batch_size_of_fold(params["batch_size"], fold_of, len(table))
-        with progress(
-            "Training" if fold_of is None else "Setting the threshold", self.verbose
-        ) as on_progress:
-            return self._train(table, params, seed, device, on_progress)
 
     @property
     def _ordinary_scores(self) -> np.ndarray:
@@ -344,8 +340,7 @@ class Detector(BaseDetector):
         """
         saved = read_model(Path(path), masking)
         facts = saved.facts
-        classes = {subclass.__name__: subclass for subclass in Detector.__subclasses__()}
-        built_in = classes[facts["class"]]
+        built_in = getattr(mcm, facts["class"])
         model_class = subclasses.class_to_load(cls, built_in, facts["subclass"], path)
         model = model_class.__new__(model_class)  # A subclass's constructor may take any arguments.
         built_in.__init__(model, **facts["params"] | {"device": device})

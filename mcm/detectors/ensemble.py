@@ -7,7 +7,7 @@ import numpy as np
 
 from mcm.detectors.bulk import Bulk
 from mcm.detectors.neighbours import Neighbours
-from mcm.detectors.scaling import RankScaler, Scaler
+from mcm.detectors.scaling import AnyScaler
 from mcm.hardware import denormals_flushed
 from mcm.model.network import Network
 from mcm.tables.rounding import KnownValues
@@ -18,7 +18,7 @@ TINY_SCORE = 1e-12
 
 @dataclass
 class NetworkScorer:
-    scaler: Scaler | RankScaler
+    scaler: AnyScaler
     network: Network  # A stack of one
     typical_score: float = 1.0  # Of normal rows; puts members on one scale
     scaler_shows_rows: bool = False  # Then it is saved with the training rows.
@@ -71,10 +71,14 @@ class Ensemble:
             [self._known_values.restored(block, after_arithmetic=self.undoes_rounding) for block in blocks]
         )
 
+    @property
+    def kept_rows(self) -> np.ndarray | None:
+        return None if self.neighbours is None else self.neighbours.rows
+
     @cached_property
     def _known_values(self) -> KnownValues:
-        if self.neighbours is not None:
-            return KnownValues(self.neighbours.rows)
+        if self.kept_rows is not None:
+            return KnownValues(self.kept_rows)
         return KnownValues(np.vstack([part.scaler.landmarks for part in self.parts]))
 
     def to(self, device: str) -> "Ensemble":

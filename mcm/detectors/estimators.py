@@ -1,7 +1,9 @@
 """The two public detectors."""
 
 import warnings
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,12 @@ from mcm.detectors.base import Detector
 from mcm.detectors.bulk import clumped_share
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.probe import probe_auc, probe_rows
-from mcm.detectors.progress import OnProgress
-from mcm.detectors.scaling import RankScaler, Scaler
-from mcm.hardware import free_bytes
+from mcm.detectors.progress import OnProgress, progress
+from mcm.detectors.scaling import RankScaler, fit_scaler
+from mcm.detectors.thresholds import batch_size_of_fold
+from mcm.hardware import free_bytes, resolve_device, resolve_precision
 from mcm.model.config import PARAMETERS, Member, Recipe
+from mcm.parameters import Parameter
 from mcm.training.memory import require_memory
 from mcm.training.trainer import Trainer
 
@@ -25,10 +29,32 @@ def _scaling_shows_rows(scaling: str, table: np.ndarray) -> bool:
     """If the columns rise together, their quantiles are rows, and their ends may be."""
     if scaling == "minmax":
         return any((table == ends).all(axis=1).any() for ends in (table.min(axis=0), table.max(axis=0)))
-    return scaling == "quantile"
+    return scaling in ("quantile", "ranks")
 
 
-class MCM(Detector):
+class _Estimator(Detector):
+    """A detector with one recipe, whose parameters are checked when it trains."""
+
+    _parameters: ClassVar[Mapping[str, Parameter]]
+
+    @abstractmethod
+    def _train(
+        self, table: np.ndarray, params: dict[str, Any], seed: int, device: str, on_progress: OnProgress
+    ) -> Ensemble: ...
+
+    def train(self, table: np.ndarray, seed: int, *, fold_of: int | None = None) -> Ensemble:
+        params = {name: rule.check(name, getattr(self, name)) for name, rule in self._parameters.items()}
+        device = resolve_device(self.device)
+        params["precision"] = resolve_precision(params["precision"], device)
+        if fold_of is not None and "batch_size" in params:
+            params["batch_size"] = batch_size_of_fold(params["batch_size"], fold_of, len(table))
+        with progress(
+            "Training" if fold_of is None else "Setting the threshold", self.verbose
+        ) as on_progress:
+            return self._train(table, params, seed, device, on_progress)
+
+
+class MCM(_Estimator):
     """The paper's detector (Yin et al., ICLR 2024) at one setting. It z-scores by default.
 
     It learns `n_masks` soft masks per row and an autoencoder that rebuilds the row from each masked
@@ -45,7 +71,7 @@ class MCM(Detector):
         diversity: The loss that makes masks differ: `log-sum-exp`, `euclidean`, `cosine`, `dot` or `no-log`.
             Or your own function of the masks, as `file.py:name`.
         structure: `mcm`, or a variant from docs/methods.md: `masked-only` or `light-decoder`.
-        scaling: How each feature is scaled: `standard`, `minmax`, `quantile` or `none`.
+        scaling: How each feature is scaled: `standard`, `minmax`, `quantile`, `ranks` or `none`.
         hidden: The width of the autoencoder's hidden layers.
         latent: The width of its code.
         temperature: The paper's τ, in the diversity loss.
@@ -126,7 +152,7 @@ class MCM(Detector):
     ) -> Ensemble:
         recipe = Recipe.from_params(params)
         require_memory(recipe, len(table), table.shape[1], free_bytes(device))
-        scaler = Scaler.fit(params["scaling"], table)
+        scaler = fit_scaler(params["scaling"], table)
         member = Member.from_params(params, seed)
         trainer = Trainer(recipe, [member], [scaler.transform(table)], device)
         judged = scaler.transform(table[:: max(1, len(table) // _JUDGED_ROWS)])
@@ -147,7 +173,7 @@ class MCM(Detector):
         return Ensemble([NetworkScorer(scaler, trainer.network.member(0), scaler_shows_rows=shows_rows)])
 
 
-class AutoMCM(Detector):
+class AutoMCM(_Estimator):
     """An ensemble that rebuilds each row from its neighbours, and needs neither tuning nor labels.
 
     The model needs up to 16,000 × `budget` training rows, which `save` writes to a file of their own. With
@@ -207,7 +233,7 @@ class AutoMCM(Detector):
     def _describe(self, table: np.ndarray, seed: int) -> dict[str, Any]:
         generator = np.random.default_rng(seed)
         rows = table[generator.permutation(len(table))[:_JUDGED_ROWS]]
-        both = np.vstack([rows, probe_rows(rows, generator)])
+        both = np.vstack([rows, probe_rows(rows, table, generator)])
 
         def described(scaling: str, source: str, scores: np.ndarray) -> dict[str, Any]:
             auc = probe_auc(scores[: len(rows)], scores[len(rows) :])

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mcm.detectors.blended import Blended
 from mcm.detectors.bulk import Bulk
+from mcm.detectors.classical import Classical
 from mcm.detectors.ensemble import TINY_SCORE, Ensemble, NetworkScorer, geometric_mean
 from mcm.hardware import denormals_flushed
 from mcm.tables.encoding import TableEncoder
@@ -59,6 +61,9 @@ def _network_shares(networks: list[NetworkScorer], rows: np.ndarray) -> Shares:
 
 def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = None) -> Shares:
     """`starts` says where each column's features begin, if some column has several."""
+    starts = np.arange(rows.shape[1]) if starts is None else starts
+    if isinstance(ensemble, Blended):
+        return _blend_shares(ensemble, rows, starts)
     if ensemble.neighbours is None:
         return _network_shares(ensemble.parts, rows)
     by_member, by_feature = ensemble.neighbours.contributions(rows)
@@ -68,7 +73,6 @@ def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = Non
         by_member = np.hstack([by_member, networks.masks * networks.scores[:, None]])
         by_feature += networks.features * networks.scores[:, None]
         n_votes += 1
-    starts = np.arange(rows.shape[1]) if starts is None else starts
     local = Shares(
         by_member.sum(axis=1) / n_votes,
         _summing_to_one(by_feature),
@@ -78,6 +82,25 @@ def shares(ensemble: Ensemble, rows: np.ndarray, starts: np.ndarray | None = Non
     if ensemble.bulk is None:
         return local
     return _with_bulk(local, ensemble.bulk, rows, starts)
+
+
+def _blend_shares(blend: Blended, rows: np.ndarray, starts: np.ndarray) -> Shares:
+    """Each member's term is split as its own score is. The heaviest member says what was expected."""
+    heaviest = max(blend.members, key=lambda member: member.weight)
+    terms, by_feature, expected = [], np.zeros(rows.shape), rows
+    for member in blend.members:
+        if isinstance(member.model, Classical):
+            scores, features = member.model.score(rows), _summing_to_one(member.model.squared_gaps(rows))
+            if member is heaviest:
+                expected = member.model.space.expected(rows, features, starts)
+        else:
+            scores, features, _, own_expected = shares(member.model, rows, starts)
+            if member is heaviest:
+                expected = own_expected
+        terms.append(member.term(scores))
+        by_feature += terms[-1][:, None] * features
+    by_member = np.column_stack(terms)
+    return Shares(by_member.sum(axis=1), _summing_to_one(by_feature), _summing_to_one(by_member), expected)
 
 
 def _with_bulk(local: Shares, bulk: Bulk, rows: np.ndarray, starts: np.ndarray) -> Shares:
@@ -128,6 +151,8 @@ def with_penalties(explanation: Explanation, penalties: np.ndarray) -> Explanati
 
 
 def _mask_names(ensemble: Ensemble) -> list[str]:
+    if isinstance(ensemble, Blended):
+        return [f"member {at} {member.method}" for at, member in enumerate(ensemble.members, 1)]
     names = [] if ensemble.neighbours is None else [" ".join(pair) for pair in ensemble.neighbours.members]
     for at, part in enumerate(ensemble.parts, 1):
         member = f"member {at} " if len(ensemble.parts) > 1 else ""

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from mcm.detectors.blended import Blended, Member
 from mcm.detectors.bulk import Bulk, DoubtedBulk
+from mcm.detectors.classical import CLASSICAL, Arrays, Classical
 from mcm.detectors.ensemble import Ensemble, NetworkScorer
 from mcm.detectors.model_files import Content, read_files, write_files
 from mcm.detectors.neighbours import Neighbours
 from mcm.detectors.scaling import RankScaler, Scaler
+from mcm.detectors.tails import Tail
 from mcm.detectors.upgrade import current_facts
 from mcm.errors import InputError
 from mcm.model.config import Recipe
@@ -34,12 +37,10 @@ def write_model(path: Path, saved: SavedModel, readers: Readers) -> list[Path]:
     model, rows = Content(dict(saved.facts), {"training_scores": saved.training_scores}), Content()
     if saved.held_out_scores is not None:
         model.arrays["held_out_scores"] = saved.held_out_scores
-    for prefix, members in (("neighbours", saved.ensemble.neighbours), ("bulk", saved.ensemble.bulk)):
-        if members is not None:
-            rows.arrays |= {f"{prefix}.{name}": values for name, values in members.arrays.items()}
-    model.facts |= {"parts": [], "undoes_rounding": saved.ensemble.undoes_rounding}
-    for index, part in enumerate(saved.ensemble.to("cpu").parts):
-        _add_network(part, index, model, rows)
+    if isinstance(saved.ensemble, Blended):
+        _add_blend(saved.ensemble, model, rows)
+    else:
+        _add_ensemble(saved.ensemble, model, rows)
     for name, value in saved.own_attributes.items():
         _add_attribute(name, value, model, rows)
     if not (rows.arrays or rows.facts):
@@ -47,6 +48,33 @@ def write_model(path: Path, saved: SavedModel, readers: Readers) -> list[Path]:
     # It names categories and typical cells. As the model cannot do without the rows, that may go with them.
     rows.facts["encoder"] = model.facts.pop("encoder")
     return write_files(path, model, rows, readers)
+
+
+def _add_ensemble(ensemble: Ensemble, model: Content, rows: Content) -> None:
+    for prefix, members in (("neighbours", ensemble.neighbours), ("bulk", ensemble.bulk)):
+        if members is not None:
+            rows.arrays |= {f"{prefix}.{name}": values for name, values in members.arrays.items()}
+    model.facts |= {"parts": [], "undoes_rounding": ensemble.undoes_rounding}
+    for index, part in enumerate(ensemble.to("cpu").parts):
+        _add_network(part, index, model, rows)
+
+
+def _add_blend(blend: Blended, model: Content, rows: Content) -> None:
+    model.facts["blend"] = []
+    for index, member in enumerate(blend.members):
+        own, own_rows = Content({"method": member.method, "weight": member.weight}), Content()
+        if isinstance(member.model, Classical):
+            table = f"table.{member.model.rows.shape[0]}"  # Samples of one size are the same sample.
+            rows.arrays[table] = member.model.rows
+            own.facts |= {"table": table, "params": member.model.params, "seed": member.model.seed}
+            own_rows.arrays = {f"learnt.{name}": values for name, values in member.model.learnt.items()}
+        else:
+            _add_ensemble(member.model, own, own_rows)
+        if member.tail is not None:
+            own.arrays |= {f"tail.{name}": values for name, values in vars(member.tail).items()}
+        model.facts["blend"].append(own.facts)
+        for whole, part in ((model, own), (rows, own_rows)):
+            whole.arrays |= {f"member.{index}.{name}": values for name, values in part.arrays.items()}
 
 
 def _add_network(part: NetworkScorer, index: int, model: Content, rows: Content) -> None:
@@ -93,7 +121,30 @@ def read_model(path: Path, masking: str | None = None) -> SavedModel:
     content, version = read_files(path)
     arrays = content.arrays
     facts = current_facts(content.facts, arrays.keys(), version)
+    if "blend" in facts:
+        members = [_read_member(own, index, arrays, masking) for index, own in enumerate(facts.pop("blend"))]
+        ensemble: Ensemble = Blended.of(members)
+    else:
+        ensemble = _read_ensemble(facts, arrays, masking)
+    own = {name: literal_eval(text) for name, text in _under("own.", facts).items()} | _under("own.", arrays)
+    return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"), own)
 
+
+def _read_member(facts: dict[str, Any], index: int, arrays: Arrays, masking: str | None) -> Member:
+    own, method = _under(f"member.{index}.", arrays), facts["method"]
+    model: Ensemble | Classical
+    if method in CLASSICAL:
+        model = CLASSICAL[method](
+            arrays[facts["table"]], facts["params"], facts["seed"], _under("learnt.", own)
+        )
+    else:
+        model = _read_ensemble(facts, own, masking)
+    return Member(
+        method, model, facts["weight"], Tail(**_under("tail.", own)) if "tail.unit" in own else None
+    )
+
+
+def _read_ensemble(facts: dict[str, Any], arrays: Arrays, masking: str | None) -> Ensemble:
     def numbered(prefix: str) -> list[torch.Tensor]:
         return [torch.tensor(arrays[f"{prefix}{at}"]) for at in range(len(_under(prefix, arrays)))]
 
@@ -107,6 +158,4 @@ def read_model(path: Path, masking: str | None = None) -> SavedModel:
     neighbours = Neighbours(**_under("neighbours.", arrays)) if "neighbours.rows" in arrays else None
     bulk_class = DoubtedBulk if "bulk.reliance" in arrays else Bulk
     bulk = bulk_class(**_under("bulk.", arrays)) if "bulk.rows" in arrays else None
-    own = {name: literal_eval(text) for name, text in _under("own.", facts).items()} | _under("own.", arrays)
-    ensemble = Ensemble(parts, neighbours, bulk, facts["undoes_rounding"])
-    return SavedModel(facts, ensemble, arrays["training_scores"], arrays.get("held_out_scores"), own)
+    return Ensemble(parts, neighbours, bulk, facts["undoes_rounding"])

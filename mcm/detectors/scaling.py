@@ -107,7 +107,14 @@ class RankScaler:
         """Values (any number, D) at which the rank jumps."""
         return self.ordered.T
 
-    def transform(self, table: np.ndarray) -> np.ndarray:
+    def transform(self, table: np.ndarray, *, dtype: DTypeLike = np.float32) -> np.ndarray:
+        scaled = np.empty(table.shape, dtype=dtype)
+        block_rows = max(1, _BLOCK_CELLS // table.shape[1])
+        for start in range(0, len(table), block_rows):
+            scaled[start : start + block_rows] = self._log_odds(table[start : start + block_rows])
+        return scaled
+
+    def _log_odds(self, table: np.ndarray) -> np.ndarray:
         columns = table.T.astype(float, order="C")  # (D, B)
         ranks = _doubled_mid_ranks(self.ordered, columns)
         scaled = np.log((ranks + 1) / (2 * self.ordered.shape[1] + 1 - ranks))
@@ -116,7 +123,7 @@ class RankScaler:
         excess = beyond[features, rows]
         units = np.where(excess < 0, self.tails[0, features], self.tails[1, features])
         scaled[features, rows] += _TAIL_SLOPE * np.arcsinh((excess / units).clip(-LARGEST, LARGEST))
-        return (scaled.T / self.scale).astype(np.float32, order="C")
+        return scaled.T / self.scale
 
     def inverse(self, scaled: np.ndarray) -> np.ndarray:
         """The training values of those ranks."""
@@ -139,7 +146,15 @@ def _doubled_mid_ranks(ordered: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def paired_scalers(table: np.ndarray) -> dict[str, Scaler | RankScaler]:
+AnyScaler = Scaler | RankScaler
+
+
+def fit_scaler(scaling: str, table: np.ndarray) -> AnyScaler:
+    """For each value of the parameter `scaling`."""
+    return RankScaler.fit(table) if scaling == "ranks" else Scaler.fit(scaling, table)
+
+
+def paired_scalers(table: np.ndarray) -> dict[str, AnyScaler]:
     """Two scalings that make up for each other: ranks forget distances, and min-max forgets rarity."""
     return {
         "ranks": RankScaler.fit(table),

@@ -12,6 +12,7 @@ from sweeps.reports.output import Table
 from sweeps.reports.results import Results, join_runs, results_of
 from sweeps.reports.results.frames import as_frame
 from sweeps.store.damage import damage_notes
+from sweeps.store.schema import has_scores
 from sweeps.store.store import Contents, Store
 
 PathText = str | os.PathLike[str]
@@ -26,8 +27,8 @@ def load_scores(out: PathText, key: str) -> pd.DataFrame:
     """One fit's scores, with each row's position in the dataset, its label and its role."""
     store = Store(out)
     contents = _read(store)
-    fit = contents.fits[(contents.fits["key"] == key) & contents.fits["auc_pr"].notna()]
-    if fit.empty:
+    fit = contents.fits[contents.fits["key"] == key]
+    if not (has_scores(fit) | fit["shipped"]).any():
         raise InputError(
             f"{out} has no scores under the key {key!r}. Take one from sweeps.load whose status is ok."
         )

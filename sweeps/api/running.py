@@ -70,7 +70,7 @@ def run(
         seeds: In place of the studies' own.
         set: Maps `KEY` or `METHOD.KEY` to a value, or to a list of values to search.
         protocol: How rows are split: `released`, `stated`, `fair`, `adbench` or `given`.
-        select: What picks a setting: `test`, `validation`, `label-free`, `transfer` or `file.py:name`.
+        select: The rule: `auto`, `label-free`, `validation`, `test`, `transfer` or `file.py:name`.
         published_settings: Whether to start from MCM's published settings, and skip its tuning.
         label: The column that marks anomalies in your tables.
         out: The store: a folder or an s3:// address.
@@ -99,7 +99,7 @@ def run(
     """
     names = [text for study in studies for text in _texts(study)]
     overrides = {key: _items(values) for key, values in (set or {}).items()}
-    flags = {"datasets": _texts(datasets), "methods": _texts(methods), "seeds": _items(seeds)}
+    flags: dict[str, Any] = {"datasets": _texts(datasets), "methods": _texts(methods), "seeds": _items(seeds)}
     given = {
         **flags,
         "set": overrides,
@@ -196,7 +196,7 @@ def refit(
     data_dir: PathText | None = None,
     device: str = "auto",
 ) -> Any:
-    """Train the setting that a study chose again, on the same rows, and return the detector.
+    """Train the setting or blend that a study chose again, on the same rows, and return the detector.
 
     Args:
         out: The store that the study ran in.
@@ -208,12 +208,13 @@ def refit(
         device: Where networks train: `auto`, `cpu` or `cuda`.
 
     Returns:
-        An `mcm.MCM` or `mcm.AutoMCM`, or for any other method an object with `decision_function`, the fitted
-        `model` and its `params`.
+        An `mcm.MCM`, an `mcm.AutoMCM` or an `mcm.Blend` of those. For any other method it is an object with
+        `decision_function`, `threshold_`, `predict` and `members`, and the heaviest's `model` and `params`.
     """
     from sweeps.execution import refit as refitting
+    from sweeps.execution.winner import find_winner
 
-    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
+    winner = find_winner(Store(out).read(), study, dataset, column, seed)
     return refitting.refit(winner, None if data_dir is None else os.fspath(data_dir), device)
 
 

@@ -10,7 +10,7 @@ import typer
 
 from mcm import __version__
 from mcm.errors import InputError
-from sweeps.cli import doctor, refit, reports, studies, tables
+from sweeps.cli import doctor, refit, reports, studies, tables, tune
 
 app = typer.Typer(
     help="Rerun, check and extend the MCM paper, or find anomalies in your own table.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (studies, refit, reports, tables, doctor):
+for module in (studies, refit, reports, tables, tune, doctor):
     for name, command in module.COMMANDS.items():
         app.command(name)(command)
 

@@ -24,9 +24,10 @@ def refit(
     data_dir: flags.DataDir = None,
     device: flags.Device = "auto",
 ) -> None:
-    """Train the MCM or AutoMCM setting that a study chose again, into a model file for `mcm score`."""
+    """Train the setting or blend that a study chose again, into a model file for `mcm score`."""
     from mcm.detectors.base import CONTAMINATION
-    from sweeps.execution import refit as refitting
+    from sweeps.execution.refit import refit_to_save
+    from sweeps.execution.winner import find_winner
     from sweeps.store.store import Store
 
     if is_job():
@@ -36,17 +37,15 @@ def refit(
     share = CONTAMINATION.check(
         "contamination", tables.FLAGGED_SHARE if contamination is None else contamination
     )
-    winner = refitting.find_winner(Store(out).read(), study, dataset, column, seed)
+    winner = find_winner(Store(out).read(), study, dataset, column, seed)
     row = winner.row
-    if not winner.method.has_model_file:
-        raise InputError(
-            f"{row['method']} has no model file. In Python, sweeps.refit gives you the detector."
-        )
-    model = refitting.refit(winner, data_dir, device).set_contamination(share)
+    model = refit_to_save(winner, data_dir, device).set_contamination(share)
     table = winner.record.origins.get("datasets", {}).get(row["dataset"])  # None for a catalogue's dataset
     files = model.save(output, made_from=[table] if table else [])
+    methods = " and ".join(dict.fromkeys(member.method.name for member in winner.members))
+    what = methods if len(winner.members) == 1 else f"a blend of {len(winner.members)} settings of {methods}"
     how_made = (
-        f"Refitted {row['method']} on {row['dataset']}, seed {row['seed']}, as chosen by the "
+        f"Refitted {what} on {row['dataset']}, seed {row['seed']}, as chosen by the "
         f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f})."
     )
     tables.print_model(how_made, model, files)

@@ -35,7 +35,7 @@ def run(
     ] = None,
     select: Annotated[
         str | None,
-        Option(metavar="RULE", help="What chooses a setting: test, validation, label-free or transfer."),
+        Option(metavar="RULE", help="What chooses settings: auto, label-free, validation, test or transfer."),
     ] = None,
     published_settings: Annotated[
         bool, Option("--published-settings", help="Skip tuning: start from the published settings.")

@@ -62,6 +62,17 @@ def _check_output(output: Path, *inputs: Path) -> None:
         )
 
 
+def check_model_output(output: Path, table: Path) -> None:
+    from mcm.detectors.model_files import rows_path
+
+    _check_output(output, table)
+    _check_output(rows_path(output), table)
+    if output.suffix.lower() in TABLE_SUFFIXES:
+        raise InputError(
+            f"-o {output} looks like a table, but a model goes there. Try a name like {output.stem}.mcm."
+        )
+
+
 def _check_scores_output(output: Path | None, *inputs: Path) -> None:
     if output is None:
         return
@@ -133,7 +144,7 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def _print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
+def print_pairs(pairs: Iterable[tuple[str, str]]) -> None:
     """Two aligned columns."""
     shown = [(_printable(left), _printable(right)) for left, right in pairs]
     width = max((len(left) for left, _ in shown), default=0)
@@ -155,12 +166,12 @@ def print_model(how_made: str, model: "Detector", files: list[Path]) -> None:
     print(f"{how_made} Scores above {model.threshold_:.4g} are flagged. Model: {files[0]}")
     if len(files) == 1:
         return
-    neighbours = model.ensemble_.neighbours
-    if neighbours is None:
+    kept = model.ensemble_.kept_rows
+    if kept is None:
         content, cure = "cells of the training rows", "With the default scaling and masking, MCM needs none."
     else:
-        content = f"{len(neighbours.rows):,} of the training rows"
-        cure = "With members=networks, a model needs none, and is less accurate."
+        content = f"{len(kept):,} of the training rows"
+        cure = "AutoMCM with members=networks needs none, and is less accurate."
     print(
         f"{files[1]} holds {content}, which the model needs. Only you can read it: guard it as you do the "
         f"table. {cure}"
@@ -189,14 +200,7 @@ def fit(
     sheet: flags.Sheet = None,
 ) -> None:
     """Learn what is normal from a table of mostly normal rows."""
-    from mcm.detectors.model_files import rows_path
-
-    _check_output(output, table)
-    _check_output(rows_path(output), table)
-    if output.suffix.lower() in TABLE_SUFFIXES:
-        raise InputError(
-            f"-o {output} looks like a table, but a model goes there. Try a name like {output.stem}.mcm."
-        )
+    check_model_output(output, table)
     reading = TableOptions(
         sep, decimal, encoding, skip_rows, date_format, tuple(categorical or ()), tuple(ignore or ()), sheet
     )
@@ -208,17 +212,18 @@ def fit(
         random_state=seed,
         device=_none_if_auto(device),
     )
-    from mcm.table_commands import fit_file
+    from mcm.table_commands import fit_table, read_for_fitting
 
-    notes, n_rows = fit_file(model, table, reading, id_column=id_column, label=label)
+    cells = read_for_fitting(table, reading, id_column=id_column, label=label)
+    notes, n_rows = fit_table(model, cells, reading)
     files = model.save(output, made_from=[table])
-    _print_pairs(notes.items())
+    print_pairs(notes.items())
     print_model(f"Fitted on {n_rows:,} rows.", model, files)
 
 
 @warnings_as_lines()
 def score(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `mcm fit`.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file from `mcm fit`, `tune` or `refit`.")],
     table: Table,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A CSV file. Default: standard output.")
@@ -334,10 +339,10 @@ def check(
 def _print_findings(found: "Findings", top: int) -> None:
     from mcm.tables.text import shortened
 
-    _print_pairs(found.notes.items())
+    print_pairs(found.notes.items())
     if found.unreadable:
         print("\nCells that cannot be read:")
-        _print_pairs(
+        print_pairs(
             (name, f"{len(cells):,}, such as {shortened(cells.iloc[0])!r} in row {cells.index[0]}")
             for name, cells in found.unreadable.items()
         )
@@ -345,7 +350,7 @@ def _print_findings(found: "Findings", top: int) -> None:
     id_column = found.rows.columns[0]
     typical = found.rows["score"].median()
     print(f"\nThe {len(oddest)} oddest of {len(found.rows):,} rows. A typical row scores {typical:.2g}.")
-    _print_pairs(
+    print_pairs(
         (f"{id_column} {name}", f"{value:8.3g}  {reason}")
         for name, value, reason in zip(oddest[id_column], oddest["score"], oddest["reason"], strict=True)
     )

@@ -1,10 +1,9 @@
 """How many anomalies leave the test rows to contaminate the training rows. It needs only counts."""
 
 from sweeps.data.sources import Source
-from sweeps.fits import SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS
+from sweeps.fits import KNOWN_ANOMALIES, SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, SplitSpec
 
 _LEAST_RESERVE = 0.05  # So that studies with shares up to the paper's have one test set
-_MOST_VALIDATION_ANOMALIES = 5
 
 
 def n_held_out(n_normals: int) -> int:
@@ -12,8 +11,10 @@ def n_held_out(n_normals: int) -> int:
     return max(1, n_normals // 2 // 5)
 
 
-def n_validation(n_anomalies: int) -> int:
-    return min(_MOST_VALIDATION_ANOMALIES, max(1, n_anomalies // 4))
+def n_validation(n_anomalies: int, wanted: int) -> int:
+    """Enough stay to test on: three quarters, or half if a study asks for more than the usual number."""
+    most = n_anomalies // 2 if wanted > KNOWN_ANOMALIES else n_anomalies // 4
+    return min(wanted, max(1, most))
 
 
 def anomalies_for(share: float, n_training_rows: int) -> int:
@@ -21,32 +22,31 @@ def anomalies_for(share: float, n_training_rows: int) -> int:
     return round(share * n_training_rows / (1 - share))
 
 
-def reserve_for(
-    share: float, shares: list[float], source: Source, protocol: str, anomaly_type: str | None
-) -> float:
+def reserve_for(split: SplitSpec, shares: list[float], source: Source) -> float:
     """The share whose anomalies leave the test rows, so that all of a study's `shares` have one test set.
 
     It is the largest that the dataset can reach. A share beyond that reserves itself, and is skipped.
     """
     if not shares:
         return 0.0
-    n_training_rows, n_anomalies = _counts(source, protocol, anomaly_type)
+    n_training_rows, n_anomalies = _counts(source, split)
     reachable = [
         reserve
         for reserve in (0.0, _LEAST_RESERVE, *shares)
         if anomalies_for(reserve, n_training_rows) < n_anomalies
     ]
-    return max([share, *reachable])
+    return max([split.train_contamination, *reachable])
 
 
-def _counts(source: Source, protocol: str, anomaly_type: str | None) -> tuple[int, int]:
+def _counts(source: Source, split: SplitSpec) -> tuple[int, int]:
     """The training rows and the test anomalies, before any are moved."""
-    if anomaly_type is not None:
+    if split.anomaly_type is not None:
         n_normals, n_anomalies = SYNTHETIC_NORMALS, SYNTHETIC_ANOMALIES
-    elif protocol == "given" and source.train_rows is not None:
+    elif split.protocol == "given" and source.train_rows is not None:
         return source.train_rows, source.anomalies - source.train_anomalies
     else:
         n_normals, n_anomalies = source.rows - source.anomalies, source.anomalies
-    if protocol == "fair":
-        return n_normals // 2 - n_held_out(n_normals), n_anomalies - n_validation(n_anomalies)
+    if split.protocol == "fair":
+        known = n_validation(n_anomalies, split.known_anomalies)
+        return n_normals // 2 - n_held_out(n_normals), n_anomalies - known
     return n_normals // 2, n_anomalies

@@ -10,10 +10,10 @@ from mcm.tables.encoding import TableEncoder
 from sweeps.data.contamination import anomalies_for, n_held_out, n_validation
 from sweeps.data.shuffling import blind_order
 from sweeps.data.sources import Dataset
-from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, PAPER_PROTOCOLS, SkipError, SplitSpec
+from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, UNTESTED, SkipError, SplitSpec
 
 PROBE_ROW_ID = -1
-_MOST_UNLABELLED = 2_048
+_MOST_HELD_OUT = 2_048  # Of the training rows. More would only lengthen every fit.
 
 
 @dataclass(frozen=True)
@@ -50,19 +50,30 @@ def make_split(dataset: Dataset, spec: SplitSpec) -> Split:
         ids = divide(labels, spec, None)
 
     rows = {role: Rows(features[chosen], labels[chosen], chosen) for role, chosen in ids.items()}
-    if spec.protocol not in PAPER_PROTOCOLS:
+    if "held-out" in rows:
         generator = np.random.default_rng([spec.seed, 1])
-        if "held-out" not in rows:
-            # These protocols set nothing aside, so test rows stand in for normal ones, without their labels.
-            chosen = generator.permutation(np.sort(ids["test"]))[:_MOST_UNLABELLED]
-            rows["unlabelled"] = Rows(features[chosen], labels[chosen], chosen)
-        probes = probe_rows(rows.get("held-out", rows["train"]).features, generator)
+        probes = probe_rows(rows["held-out"].features, rows["train"].features, generator)
         rows["probe"] = Rows(probes, np.ones(len(probes), dtype=np.int8), np.full(len(probes), PROBE_ROW_ID))
     return Split(spec.key, rows.pop("train"), rows, encoder)
 
 
 def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str, np.ndarray]:
     """The positions of each role's rows."""
+    if spec.protocol == UNTESTED:
+        known = {"validation": np.flatnonzero(labels == 1)} if labels.any() else {}
+        return _with_held_out({"train": np.flatnonzero(labels == 0), **known}, spec.seed)
+    ids = _by_protocol(labels, spec, n_train)
+    return _with_held_out(ids, spec.seed) if spec.holds_out else ids
+
+
+def _with_held_out(ids: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray]:
+    """A fifth of the training rows. Neither they nor the order of the rest depend on the test rows."""
+    shuffled = np.random.default_rng([seed, 2]).permutation(np.sort(ids["train"]))
+    count = np.clip(len(shuffled) // 5, 1, _MOST_HELD_OUT)
+    return ids | {"train": shuffled[count:], "held-out": shuffled[:count]}
+
+
+def _by_protocol(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str, np.ndarray]:
     generator = np.random.default_rng([spec.seed, 0])
     if spec.protocol == "adbench":
         return _stratified(labels, generator)
@@ -72,7 +83,7 @@ def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str
             ids["train"] = blind_order(n_train, spec.dataset_hash, "train")
         anomalies = n_train + np.flatnonzero(labels[n_train:] == 1)
     else:
-        ids, anomalies = _halved(labels, spec.protocol, generator)
+        ids, anomalies = _halved(labels, spec, generator)
     if not spec.contamination_reserve:
         return ids
 
@@ -93,18 +104,18 @@ def divide(labels: np.ndarray, spec: SplitSpec, n_train: int | None) -> dict[str
 
 
 def _halved(
-    labels: np.ndarray, protocol: str, generator: np.random.Generator
+    labels: np.ndarray, spec: SplitSpec, generator: np.random.Generator
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Half of the normal rows are tested. Also returns the test anomalies, in the order of their draw."""
     normals, anomalies = np.flatnonzero(labels == 0), np.flatnonzero(labels == 1)
     half = len(normals) // 2
     held_out = 0
     aside = {}
-    if protocol in ("stated", "fair"):
+    if spec.protocol in ("stated", "fair"):
         normals = generator.permutation(normals)
-    if protocol == "fair":
+    if spec.protocol == "fair":
         anomalies = generator.permutation(anomalies)
-        held_out, known = n_held_out(len(normals)), n_validation(len(anomalies))
+        held_out, known = n_held_out(len(normals)), n_validation(len(anomalies), spec.known_anomalies)
         aside = {"held-out": normals[:held_out], "validation": anomalies[:known]}
         anomalies = anomalies[known:]
     test = np.concatenate([np.sort(normals[half:]), np.sort(anomalies)])

@@ -47,6 +47,7 @@ class Dispatcher:
         model: TimeModel,
         deliver: Callable[[Delivery], None],
         say: Callable[[str], None],
+        deadline: float | None = None,
     ) -> None:
         """Queue the planner's fits that have no result.
 
@@ -56,12 +57,14 @@ class Dispatcher:
             model: Prices fits, and learns from those that finish.
             deliver: Stores finished fits. It gets each once.
             say: Takes a line for the user.
+            deadline: By `time.monotonic`. After it, no pack is handed out.
         """
         self.say = say
         self.gpus = GpuWatch(self._retry, lambda failures: self._accept(Delivery(failures)), say)
         self.training: dict[Pack, float] = {}  # When each began, of the packs that have a worker
         self.began_at: float | None = None  # Of the first pack
         self._planner = planner
+        self._deadline = deadline
         self._plan = planner.plan
         self._results = results
         self._model = model
@@ -82,6 +85,8 @@ class Dispatcher:
 
     def has(self, device: str) -> bool:
         """Whether a pack for that device is ready to go."""
+        if self._deadline is not None and time.monotonic() > self._deadline:
+            return False
         return bool(self._ahead[device]) or self._queue.has(device)
 
     def demands(self) -> list[Demand]:

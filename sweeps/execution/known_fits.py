@@ -66,18 +66,28 @@ class KnownFits:
     def pending_ensembles(self, plan: Plan) -> list[Fit]:
         return [fit for key, fit in plan.ensembles.items() if key not in self.results]
 
+    def pending_blends(self, plan: Plan) -> list[Fit]:
+        """One that only serves to compare the rules is not worth training shipped fits again."""
+        return [
+            fit
+            for key, fit in plan.blends.items()
+            if key not in self.results
+            and (key in plan.needed_blends or self._without_scores.isdisjoint(fit.params["members"]))
+        ]
+
     def take_unsaved(self, plan: Plan) -> Delivery:
         """What the plan builds on and the store lacks: borrowed fits, and new values of users' metrics."""
-        is_planned = self._borrowed["key"].isin({*plan.fits, *plan.ensembles})
+        is_planned = self._borrowed["key"].isin({*plan.fits, *plan.ensembles, *plan.blends})
         unsaved = Delivery(results_of(self._borrowed[is_planned]), own=self._new_own_values)
         self._borrowed = self._borrowed[~is_planned]
         self._new_own_values = {}
         return unsaved
 
     def forget_members_without_scores(self, plan: Plan) -> None:
-        """An ensemble needs its members' scores, which shipped fits lack."""
-        members = {key for fit in self.pending_ensembles(plan) for key in fit.params["members"]}
-        self.forget(self._without_scores & members)
+        """Ensembles and blends need their members' scores, which shipped fits lack."""
+        for pending in (self.pending_ensembles, self.pending_blends):  # An ensemble's member may be a blend.
+            members = {key for fit in pending(plan) for key in fit.params["members"]}
+            self.forget(self._without_scores & members)
 
     def skipped(self, plan: Plan) -> list[Fit]:
         return [plan.fits[key] for key in self._skipped if key in plan.fits]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from mcm.detectors.probe import probe_auc
+from mcm.detectors.probe import PROBE_VERSION, probe_auc
 from sweeps.methods.base import MaskCheck
 from sweeps.store.f1 import f1_at_n
 from sweeps.store.schema import Result
@@ -13,26 +13,26 @@ from sweeps.store.schema import Result
 _CURVE_POINTS = 24
 
 
-def with_metrics(result: Result, test_labels: np.ndarray, scores: dict[str, np.ndarray]) -> Result:
-    """Adds the test metrics, and the selection criteria, which see no test label. `scores` is by role."""
-    result = replace(
-        result,
-        auc_roc=roc_auc_score(test_labels, scores["test"]),
-        auc_pr=average_precision_score(test_labels, scores["test"]),
-        anomaly_rate=float(test_labels.mean()),
-        f1=f1_at_n(test_labels, scores["test"]),
-    )
-    if "held-out" in scores:
-        normal, known = scores["held-out"], scores["validation"]
-        is_anomaly = np.repeat([0, 1], [len(normal), len(known)])
-        return replace(
+def with_metrics(result: Result, test_labels: np.ndarray | None, scores: dict[str, np.ndarray]) -> Result:
+    """Adds the test metrics, and the selection criteria, which see no test row. `scores` is by role."""
+    if test_labels is not None:
+        result = replace(
             result,
-            validation_auc_pr=average_precision_score(is_anomaly, np.concatenate([normal, known])),
-            probe_auc=probe_auc(normal, scores["probe"]),
+            auc_roc=roc_auc_score(test_labels, scores["test"]),
+            auc_pr=average_precision_score(test_labels, scores["test"]),
+            anomaly_rate=float(test_labels.mean()),
+            f1=f1_at_n(test_labels, scores["test"]),
         )
-    if "unlabelled" in scores:
-        return replace(result, probe_auc=probe_auc(scores["unlabelled"], scores["probe"]))
-    return result
+    if "held-out" not in scores:
+        return result
+    normal = scores["held-out"]
+    result = replace(result, probe_auc=probe_auc(normal, scores["probe"]), probe_version=PROBE_VERSION)
+    if "validation" not in scores:
+        return result
+    known = scores["validation"]
+    is_anomaly = np.repeat([0, 1], [len(normal), len(known)])
+    precision = average_precision_score(is_anomaly, np.concatenate([normal, known]))
+    return replace(result, validation_auc_pr=precision)
 
 
 def with_mask_check(result: Result, test_labels: np.ndarray, check: MaskCheck) -> Result:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sweeps.planning.own_measures import OwnMeasure
-from sweeps.store.schema import Delivery, SplitRows
+from sweeps.store.schema import Delivery, SplitRows, has_scores
 from sweeps.store.store import Store
 
 ByKey = dict[str, dict[str, float]]  # By key and column
@@ -22,8 +22,7 @@ class OwnValues:
     def lacking_in(self, fits: pd.DataFrame, parts: pd.Series) -> ByKey:
         """The values that these stored fits lack. `parts` holds each key's part name."""
         columns = [measure.column for measure in self._measures]
-        has_scores = fits["auc_pr"].notna() & ~fits["shipped"]
-        lacking = fits[has_scores & fits.reindex(columns=columns).isna().any(axis=1)]
+        lacking = fits[has_scores(fits) & fits.reindex(columns=columns).isna().any(axis=1)]
         found = {}
         for part, group in lacking.groupby(lacking["key"].map(parts)):
             vectors = self._store.score_vectors(part)

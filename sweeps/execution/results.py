@@ -79,6 +79,7 @@ def outcome_delivery(method: Method, outcome: Outcome, device: str) -> Delivery:
         note=_note(outcome),
         fit_seconds=outcome.seconds,
         score_seconds=outcome.score_seconds,
+        choice_seconds=outcome.choice_seconds,
         pack_size=outcome.pack_size,
         device=device,
         device_name=device_name(device),
@@ -92,10 +93,10 @@ def outcome_delivery(method: Method, outcome: Outcome, device: str) -> Delivery:
     if not all(np.isfinite(values).all() for values in scores.values()):
         result = replace(result, status="diverged", error="some scores are not finite")
     elif scores:  # A timing has none.
-        test_labels = split.scored["test"].labels
-        result = with_metrics(result, test_labels, scores)
-        if outcome.mask_check is not None:
-            result = with_mask_check(result, test_labels, outcome.mask_check)
+        test = split.scored.get("test")
+        result = with_metrics(result, test.labels if test else None, scores)
+        if test and outcome.mask_check is not None:
+            result = with_mask_check(result, test.labels, outcome.mask_check)
         delivery.scores[fit.key] = np.concatenate([scores[role] for role in split.scored])
     delivery.results.append(result)
     return delivery

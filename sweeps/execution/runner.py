@@ -72,7 +72,8 @@ def run_request(ready: Preparation, console: Console) -> Summary:
 
         record = _new_record(ready, planner.plan.studies)
         unsaved = ready.known.take_unsaved(planner.plan)
-        has_work = ready.known.pending(planner.plan) or ready.known.pending_ensembles(planner.plan)
+        known, plan = ready.known, planner.plan
+        has_work = known.pending(plan) or known.pending_blends(plan) or known.pending_ensembles(plan)
         is_recorded = all(_is_recorded(study, record, contents.runs) for study in record.studies)
         if is_recorded and not (has_work or unsaved.results or unsaved.own):
             with _tracking(ready, record, planner.plan):
@@ -121,25 +122,26 @@ def _tracking(ready: Preparation, record: RunRecord, plan: Plan) -> Iterator[lis
 
 def _complete(run: _Run, planner: Planner, hardware: Hardware) -> int:
     """Store everything that the plan lacks. Returns the number of fits that were trained."""
-    ready, record = run.ready, run.record
+    ready, known, plan = run.ready, run.ready.known, planner.plan
     n_trained = 0
-    while ready.known.pending(planner.plan):
+    while known.pending(plan):
         n_trained += _train(run, planner, hardware.device)
-        if not any(design.ensembles for design in ready.designs):
+        # The members of blends and ensembles are now known. A shipped one has yet to get its scores.
+        planner.combine()
+        known.forget_members_without_scores(plan)
+        if ready.request.deadline is not None:  # What is still pending had no time.
             break
-        # The searches have now chosen the ensembles' members. A shipped one has yet to get its scores.
-        planner = ready.planner(hardware)
-        fetch_datasets(ready, datasets_of(ready.known.pending(planner.plan)), run.console)
-        record.studies = planner.plan.studies
-        ready.store.write_run(record)
-    ready.store.add(ready.known.take_unsaved(planner.plan))
+        fetch_datasets(ready, datasets_of(known.pending(plan)), run.console)
+    ready.store.add(known.take_unsaved(plan))
 
-    if ensembles := ready.known.pending_ensembles(planner.plan):
-        from sweeps.execution.averaging import averaged  # It imports scikit-learn.
+    for fits in filter(None, [known.pending_blends(plan), known.pending_ensembles(plan)]):
+        from sweeps.execution.blending import combined  # It imports scikit-learn.
 
-        delivery = averaged(ensembles, ready.store)
-        ready.known.own_values.add_to(delivery)
+        delivery = combined(fits, ready.store)
+        known.own_values.add_to(delivery)
         ready.store.add(delivery)
+    if n_trained:  # The record has learnt of the blends and ensembles since.
+        ready.store.write_run(run.record)
     for feed in run.feeds:  # For ensembles, and for fits that later stages found stored
         feed.catch_up(ready.store.read().fits, planner.plan)
     return n_trained
@@ -169,7 +171,7 @@ def _train(run: _Run, planner: Planner, device: str) -> int:
         return load_named(ready, name)
 
     model = ready.time_model(device)
-    dispatcher = Dispatcher(planner, ready.known.results, model, deliver, ready.say)
+    dispatcher = Dispatcher(planner, ready.known.results, model, deliver, ready.say, request.deadline)
     progress = Progress(plan, model, set(ready.known.results), dispatcher)
     run.pulse.activity = progress.activity
     with showing(progress, run.console), Writer(ready.store, run.record, plan.fits, track) as writer:

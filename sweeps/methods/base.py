@@ -19,7 +19,6 @@ from sweeps.fits import Fit, Setting
 from sweeps.values import Params, untyped_json
 
 if TYPE_CHECKING:
-    from sweeps.data.sources import Dataset
     from sweeps.data.splits import Split
 
 Scorer = Callable[[np.ndarray], np.ndarray]
@@ -95,14 +94,15 @@ class Task:
         selection compares with each other share one.
         """
         aside = {role: part.features for role, part in self.split.scored.items()}
-        test_scores, score_seconds = self._scored_blind(scorer, aside.pop("test"), "test")
-        scores = {"test": test_scores}
+        outcome = Outcome(self, {}, fit_seconds)
+        if "test" in aside:
+            scores, outcome.score_seconds = self._scored_blind(scorer, aside.pop("test"), "test")
+            outcome.scores["test"] = scores
         if aside:
             ends = np.cumsum([len(rows) for rows in aside.values()])
-            together, _ = self._scored_blind(scorer, np.vstack(list(aside.values())), "aside")
-            for role, own in zip(aside, np.split(together, ends[:-1]), strict=True):
-                scores[role] = own
-        return Outcome(self, scores, fit_seconds, score_seconds)
+            scores, outcome.choice_seconds = self._scored_blind(scorer, np.vstack([*aside.values()]), "aside")
+            outcome.scores |= zip(aside, np.split(scores, ends[:-1]), strict=True)
+        return outcome
 
     def _scored_blind(self, scorer: Scorer, rows: np.ndarray, call: str) -> tuple[np.ndarray, float]:
         """The scores in the order of `rows`, and the seconds that they took."""
@@ -134,12 +134,25 @@ class Outcome:
     scores: dict[str, np.ndarray]
     seconds: float
     score_seconds: float | None = None  # For the test rows
+    choice_seconds: float | None = None  # For scoring the rows that a rule chooses by
     pack_size: int = 1  # The members that were stacked with it
     losses: np.ndarray | None = None  # Before training, then of each epoch
     note: str | None = None  # A cap that took effect
     artifact: dict[str, np.ndarray] = field(default_factory=dict)
     checkpoint: Checkpoint | None = None
     mask_check: MaskCheck | None = None
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    note: str | None = None  # A cap that took effect
+    model: Any = None  # The object behind the scorer, where a user would know it
+    losses: np.ndarray | None = None  # Before training, then of each epoch
+
+    def outcome(self, task: Task, seconds: float) -> Outcome:
+        outcome = task.outcome(self.scorer, seconds)
+        outcome.note, outcome.losses = self.note, self.losses
+        return outcome
 
 
 class Code(Protocol):
@@ -161,7 +174,7 @@ class Method(ABC):
     version: str = "1"  # Raise it when results change, so that stored fits are trained again.
     own_parameters: Mapping[str, Parameter] = {}
     uses_gpu = False
-    has_model_file = False  # Whether what `refit` returns can be saved for `mcm score`
+    head_start = 0.0  # In the weights of `mcm tune`, as a logarithm: what the arena knows of it
     takes_bare_keys = False  # Whether `--set KEY=VALUE` reaches it without its name
     aliases: tuple[str, ...] = ()  # What `--set METHOD.KEY` may call it besides its name
     columns: tuple[str, ...] = ()  # Parameters that have a column of their own in the store
@@ -217,8 +230,16 @@ class Method(ABC):
         """An outcome for each task. Only a method that can stack is given several at once."""
 
     @abstractmethod
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
-        """The task's detector, trained to be kept. Its `decision_function` takes the dataset's own units."""
+    def fit_alone(self, task: Task, device: str) -> Fitted:
+        """The task's detector, outside a sweep. Its scorer takes rows in the dataset's own units."""
+
+    def refit(self, task: Task, device: str) -> Fitted:
+        """Likewise, for a user to keep."""
+        return self.fit_alone(task, device)
+
+    def as_member(self, params: Params) -> Params | None:
+        """The `method` and `params` of that setting in `mcm.Blend`. None if no model file can hold it."""
+        return None
 
 
 def elapsed(started: float, device: str) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from mcm.parameters import Choice, Number, Parameter, count, positive
-from sweeps.methods.base import SCALING, SHARED_PARAMETERS, Cost, Shape
-from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.methods.base import SCALING, SHARED_PARAMETERS, Cost, Fitted, Shape
+from sweeps.methods.single import SingleMethod, lowered
 from sweeps.values import Params
 
 Arguments = Callable[[Params, np.ndarray, int], dict[str, Any]]
@@ -29,6 +29,11 @@ class PyodMethod(SingleMethod):
 
     def cost(self, params: Params, shape: Shape) -> Cost:
         return Cost(cpu_seconds=0.05 + self.cpu_seconds(params, shape))
+
+    def as_member(self, params: Params) -> Params | None:
+        from mcm.detectors.classical import CLASSICAL  # Slow to import
+
+        return {"method": self.name, "params": dict(params)} if self.name in CLASSICAL else None
 
     def prepare(self) -> None:
         self._detector_class()

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from mcm.parameters import count
-from sweeps.methods.base import Cost, Shape
-from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.single import SingleMethod, lowered
 from sweeps.values import Params
 
 

@@ -7,8 +7,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from mcm.parameters import Number, count, positive
-from sweeps.methods.base import Cost, Shape
-from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.single import SingleMethod, lowered
 from sweeps.values import Params
 
 _LEAST_ROWS_PER_COMPONENT = 10

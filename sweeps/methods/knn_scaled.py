@@ -5,9 +5,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from mcm.detectors.scaling import paired_scalers
 from mcm.parameters import Choice, count
-from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.base import SCALING, Cost, Fitted, Shape
 from sweeps.methods.mcm.development import DEVELOPED_ON
-from sweeps.methods.single import Fitted, SingleMethod, lowered
+from sweeps.methods.single import SingleMethod, lowered
 from sweeps.values import Params
 
 _TYPICAL_ROWS = 1_000

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.scaling import AnyScaler, fit_scaler
 from mcm.hardware import free_bytes
 from sweeps.fits import Fit
 from sweeps.methods.base import Checkpoint, Outcome, Shape, Task, elapsed
@@ -57,13 +57,13 @@ class Tables:
         self._stops_early = stops_early
         by_data = {self._data_key(run[0].fit): run[0] for run in runs}
         self._positions = {key: position for position, key in enumerate(by_data)}
-        self.scalers: list[Scaler] = []
+        self.scalers: list[AnyScaler] = []
         self.scaled: list[np.ndarray] = []
         self.stopping: list[np.ndarray] = []  # With `stops_early`, the rows that each table has set aside
         for first in by_data.values():
             task = replace(first, stops_early=stops_early)
             rows = task.training_rows()
-            scaler = Scaler.fit(task.fit.params["scaling"], rows)
+            scaler = fit_scaler(task.fit.params["scaling"], rows)
             self.scalers.append(scaler)
             self.scaled.append(scaler.transform(rows))
             if stops_early:
@@ -72,7 +72,7 @@ class Tables:
     def position(self, task: Task) -> int:
         return self._positions[self._data_key(task.fit)]
 
-    def scaler(self, task: Task) -> Scaler:
+    def scaler(self, task: Task) -> AnyScaler:
         return self.scalers[self.position(task)]
 
     def _data_key(self, fit: Fit) -> Hashable:

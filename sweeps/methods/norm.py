@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sweeps.methods.base import Cost, Shape
-from sweeps.methods.single import Fitted, SingleMethod
+from sweeps.methods.base import Cost, Fitted, Shape
+from sweeps.methods.single import SingleMethod
 from sweeps.values import Params
 
 

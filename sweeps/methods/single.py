@@ -1,64 +1,21 @@
 """Methods that train one fit at a time."""
 
-import pickle
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mcm.detectors.scaling import Scaler
-from mcm.user_code.pickling import pickled_with_source
-from sweeps.methods.base import Cost, Method, Outcome, Scorer, Shape, Task, elapsed
+from mcm.detectors.scaling import fit_scaler
+from sweeps.methods.base import Cost, Fitted, Method, Outcome, Shape, Task, elapsed
 from sweeps.methods.capabilities import Timing
 from sweeps.methods.isolation import STOCK_ARITHMETIC, Arithmetic, isolated
 from sweeps.values import Params
 
-if TYPE_CHECKING:
-    from mcm.tables.encoding import TableEncoder
-    from mcm.tables.rounding import KnownValues
-    from sweeps.data.sources import Dataset
-
 _TIMED_ROWS = 64
 _MOST_TIMINGS, _MOST_TIMING_SECONDS = 10, 10
-
-
-class Fitted(NamedTuple):
-    scorer: Scorer
-    note: str | None = None  # A cap that took effect
-    model: Any = None  # The object behind the scorer, where a user would know it
-    losses: np.ndarray | None = None  # Before training, then of each epoch
-
-    def outcome(self, task: Task, seconds: float) -> Outcome:
-        outcome = task.outcome(self.scorer, seconds)
-        outcome.note, outcome.losses = self.note, self.losses
-        return outcome
-
-
-@dataclass(frozen=True)
-class RefittedDetector:
-    """A baseline or a user's detector, behind the encoding and the scaling that it was trained with."""
-
-    model: Any  # The object that was fitted, where the method has one
-    params: Params
-    _scorer: Scorer
-    _encoder: "TableEncoder | None"
-    _known: "KnownValues"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (pickled_with_source(vars(self)),)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of rows in the dataset's own units; higher is stranger."""
-        rows = np.asarray(X) if self._encoder is None else self._encoder.transform(X)
-        return np.asarray(self._scorer(self._known.restored(rows)), dtype=float).ravel()
-
-
-def _unpickled(fields: bytes) -> RefittedDetector:
-    return RefittedDetector(**pickle.loads(fields))
 
 
 class OneAtATime(Method, Timing):
@@ -88,14 +45,10 @@ class OneAtATime(Method, Timing):
     def outcome(self, fitted: Fitted, task: Task, seconds: float) -> Outcome:
         return fitted.outcome(task, seconds)
 
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
-        from mcm.tables.rounding import KnownValues  # It imports pandas.
-
+    def fit_alone(self, task: Task, device: str) -> Fitted:
         self.renew()
         with isolated(task.fit.split.seed, device, self.arithmetic()):
-            fitted = self.fit_task(task, device)
-        known = KnownValues(task.training_rows())
-        return RefittedDetector(fitted.model, task.fit.params, fitted.scorer, task.split.encoder, known)
+            return self.fit_task(task, device)
 
     def time(self, task: Task, device: str) -> Outcome:
         self.prepare()
@@ -134,7 +87,7 @@ class SingleMethod(OneAtATime):
 
     def fit_unscaled(self, rows: np.ndarray, params: Params, seed: int, device: str) -> Fitted:
         """`fit`, with the scaling in front of it and of its scorer."""
-        scaler = Scaler.fit(params["scaling"], rows)
+        scaler = fit_scaler(params["scaling"], rows)
         fitted = self.fit(scaler.transform(rows, dtype=self.dtype), deepcopy(params), seed, device)
         return fitted._replace(
             scorer=lambda scored: fitted.scorer(scaler.transform(scored, dtype=self.dtype))

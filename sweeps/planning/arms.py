@@ -63,6 +63,7 @@ class Design:
     protocols: dict[str, str]  # By dataset, where it is not the study's
     overrides: dict[str, list[Any]]
     reading: dict[str, Any]  # The label column and the options that users' tables were read with
+    has_tuned_variants: bool = False  # They change one setting, so none of its tuned entries is a blend.
     missing_datasets: tuple[str, ...] = ()
 
     @property

@@ -11,7 +11,7 @@ from mcm.user_code import UserCode, is_reference
 from mcm.user_code.local_imports import whole_path
 from sweeps.data.resolving import names_in, resolve_datasets
 from sweeps.data.sources import Source
-from sweeps.fits import PAPER_PROTOCOLS
+from sweeps.fits import PAPER_PROTOCOLS, UNTESTED
 from sweeps.methods.base import Method
 from sweeps.methods.capabilities import MEASURED_BY, PublishedSettings
 from sweeps.methods.registry import built_in_methods, find_method
@@ -57,12 +57,12 @@ def _listed_studies(request: Request) -> list[Listed]:
 
 
 def _with_flags(study: Study, entries: dict[str, Entry], request: Request) -> Study:
-    protocol = request.protocol or study.protocol
+    protocol = UNTESTED if request.table else request.protocol or study.protocol
     select = request.select
     if select is None and protocol == study.protocol:
         select = study.select
     if select is None:
-        select = "test" if protocol in PAPER_PROTOCOLS else "label-free"
+        select = "test" if protocol in PAPER_PROTOCOLS else "auto"
     return study.model_copy(
         update={
             "methods": entries,
@@ -98,6 +98,8 @@ class _Designer:
         return method
 
     def _find_sources(self, names: tuple[str, ...]) -> list[Source]:
+        if self._request.table:
+            return [self._request.table]
         sources = resolve_datasets(names, self._request.label, self._request.table_options)
         for source in sources:
             self._claim("datasets", source.name, source.content_hash)
@@ -122,6 +124,7 @@ class _Designer:
 
     def _design(self, listed: Listed, entries: dict[str, Entry]) -> Design:
         request, own_datasets = self._request, listed.study.datasets
+        tuned = [entry for entry in listed.study.methods.values() if entry.start == "tuned"]
         study = _with_flags(listed.study, entries, request)
         listed = listed._replace(
             study=study,
@@ -165,6 +168,7 @@ class _Designer:
             own_measures=own_measures,
             protocols=_own_protocols(study, sources, strict=not request.datasets),
             overrides=listed.overrides,
+            has_tuned_variants=any(entry.variant or entry.axes for entry in tuned),
             reading={"label": request.label, **vars(request.table_options)},
         )
         refusals.check_design(design)

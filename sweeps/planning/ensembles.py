@@ -1,29 +1,37 @@
-"""Cells that average the scores of other entries' chosen fits."""
+"""Fits that are not trained, as their scores come from those of other fits: blends and plain means."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from sweeps.fits import Fit, Setting
 from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import Results, Selection
-from sweeps.values import untyped_json
+from sweeps.values import Params, untyped_json
 
 METHOD, VERSION = "ensemble", "1"
-DESCRIPTION = "The mean of other entries' scores, each standardised over the test rows"
+DESCRIPTION = "Combines the scores of other entries"
 
 
-def ensemble_cells(
-    label: str, members: list[str], record: StudyRecord, fits: Mapping[str, Fit], results: Results
-) -> tuple[list[Cell], list[Fit]]:
-    """A cell wherever every member has one. Its fits are named once the members' searches are over."""
+def blend_of(members: Sequence[Fit], rule: str) -> Fit:
+    """The members' order decides ties. That of their keys would not do, as keys depend on the test rows."""
+    return _combining(members, {"members": [member.key for member in members], "rule": rule})
+
+
+def mean_of(members: Sequence[Fit]) -> Fit:
+    return _combining(members, {"members": sorted(member.key for member in members)})
+
+
+def _combining(members: Sequence[Fit], params: Params) -> Fit:
+    return Fit(members[0].split, Setting(METHOD, params, untyped_json([METHOD, VERSION, params]), VERSION))
+
+
+def ensemble_cells(label: str, members: list[str], record: StudyRecord) -> Iterator[tuple[Cell, list[Cell]]]:
+    """A cell without fits wherever every member has one, and the members' cells there."""
     by_place: dict[tuple[Any, ...], list[Cell]] = {}
     for cell in record.cells:
         if cell.entry in members:
             by_place.setdefault((cell.dataset, cell.train_contamination, cell.anomaly_type), []).append(cell)
 
-    selection = Selection(record, results)
-    cells, planned = [], []
     for (dataset, share, anomaly_type), own in by_place.items():
         if len(own) < len(members):
             continue
@@ -34,19 +42,4 @@ def ensemble_cells(
             cell.tuned_by = "published"
         elif cell.start_tried > 1:
             cell.tuned_by = "tuning"
-
-        if all(selection.is_decided(member) for member in own):
-            by_seed = zip(*map(selection.keys, own), strict=True)
-            chosen = [_ensemble_fit([fits[key] for key in keys]) for keys in by_seed]
-            keys = [fit.key for fit in chosen]
-            cell = replace(cell, keys=[[key] for key in keys], untuned_keys=[] if cell.tuned_by else keys)
-            planned += chosen
-        else:
-            cell.waiting = len(record.seeds)
-        cells.append(cell)
-    return cells, planned
-
-
-def _ensemble_fit(members: list[Fit]) -> Fit:
-    params = {"members": sorted(member.key for member in members)}
-    return Fit(members[0].split, Setting(METHOD, params, untyped_json([METHOD, VERSION, params]), VERSION))
+        yield replace(cell, setup=record.setup_of(cell)), own

@@ -11,7 +11,14 @@ from mcm.model.config import Member, Recipe
 from mcm.training.memory import GIB, flops_per_row
 from mcm.training.trainer import Trainer
 from sweeps.data.sources import Source
-from sweeps.fits import ADBENCH_ROWS, ADBENCH_TEST_SHARE, SYNTHETIC_ANOMALIES, SYNTHETIC_NORMALS, Fit
+from sweeps.fits import (
+    ADBENCH_ROWS,
+    ADBENCH_TEST_SHARE,
+    SYNTHETIC_ANOMALIES,
+    SYNTHETIC_NORMALS,
+    UNTESTED,
+    Fit,
+)
 from sweeps.methods.base import Cost, Method, Shape, elapsed
 from sweeps.methods.capabilities import Timing, stacking_of
 
@@ -140,6 +147,8 @@ class TimeModel:
         if protocol == "adbench":
             rows = min(rows, ADBENCH_ROWS)
             train = round(rows * (1 - ADBENCH_TEST_SHARE))
+        elif protocol == UNTESTED:
+            train, rows = normals * 4 // 5, rows + normals // 5  # With the probes
         elif protocol == "given" and source.train_rows and not fit.split.anomaly_type:
             train = source.train_rows
         return Shape(max(2, min(train, fit.params["max_train_rows"] or train)), rows - train, source.features)

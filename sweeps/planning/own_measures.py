@@ -47,10 +47,9 @@ class OwnMeasure:
         if self.kind == "metric":
             order = blind_order(len(scores["test"]), split.key, "metric")
             return self._call(split.labels("test").astype(int)[order], scores["test"][order])
-        if "probe" not in scores:  # A fit of another study, under the released protocol
+        if "held-out" not in scores:  # A fit that no such rule chooses among
             return math.nan
-        normal = scores["held-out"] if "held-out" in scores else scores["unlabelled"]
-        value = self._call(normal, scores["probe"])
+        value = self._call(scores["held-out"], scores["probe"])
         return -value if self.lower_is_better else value
 
     def _call(self, first: np.ndarray, second: np.ndarray) -> float:

@@ -20,6 +20,8 @@ class Plan:
     follows: dict[str, str] = field(default_factory=dict)
     # These are not trained. Their scores come from those of the fits in their parameter `members`.
     ensembles: dict[str, Fit] = field(default_factory=dict)
+    blends: dict[str, Fit] = field(default_factory=dict)  # Of searches, by each rule that blends
+    needed_blends: set[str] = field(default_factory=set)  # The others only serve to compare the rules.
 
     def waiting(self, study: str | None = None) -> list[Fit]:
         studies = self.later.values() if study is None else [self.later[study]]

@@ -10,21 +10,23 @@ from functools import partial
 from itertools import product
 from typing import Any, Literal
 
+from mcm.detectors.probe import PROBE_VERSION
 from sweeps.data.contamination import reserve_for
 from sweeps.data.sources import Source
-from sweeps.fits import Fit, Measure, Setting, SplitSpec
+from sweeps.fits import UNTESTED, Fit, Measure, Setting, SplitSpec
 from sweeps.methods.base import Method
 from sweeps.methods.capabilities import PublishedSettings
-from sweeps.planning import ensembles
 from sweeps.planning.arms import Arm, Design
 from sweeps.planning.cells import CellPlan, SearchedCell, TunedCell
+from sweeps.planning.combining import Combiner
 from sweeps.planning.plan import Plan
 from sweeps.planning.search import Search
 from sweeps.planning.space import combinations
 from sweeps.store.records import Cell, StudyRecord
-from sweeps.store.selection import Results
+from sweeps.store.selection import BLENDING_RULES, Results, needs_held_out_rows
 from sweeps.values import Params, unquoted, value_text
 
+_NEW_PROBES = f"probes-{PROBE_VERSION}"
 _TUNED_BY: dict[str, Literal["tuning", "published"]] = {"tuned": "tuning", "published": "published"}
 
 
@@ -64,11 +66,17 @@ class Planner:
         self._starts: dict[tuple[object, ...], Search] = {}  # Arms of all studies share these.
         self._open: list[_OpenCell] = []
         self._tuning_keys: dict[str, set[str]] = {}  # By study
+        self._combiners: list[Combiner] = []
         for design in designs:
             self._add_study(design)
+        self.combine()
+
+    def combine(self) -> None:
+        """Plan on, and name the blends and ensembles too. That takes a pass over all cells."""
         self.advance()
-        for design, record in zip(designs, self.plan.studies, strict=True):
-            self._add_ensembles(design, record)
+        for combiner in self._combiners:
+            combiner.combine()
+        self._record_tuning_keys()
 
     def advance(self) -> None:
         """Plan whatever the results now allow."""
@@ -83,6 +91,9 @@ class Planner:
             if cell.needs:
                 still_open.append(cell)
         self._open = still_open
+        self._record_tuning_keys()
+
+    def _record_tuning_keys(self) -> None:
         for record in self.plan.studies:
             if len(record.tuning_keys) < len(self._tuning_keys[record.name]):
                 record.tuning_keys = sorted(self._tuning_keys[record.name])
@@ -114,6 +125,8 @@ class Planner:
         record = _blank_record(design)
         self.plan.studies.append(record)
         self.plan.later[design.name], self._tuning_keys[design.name] = {}, set()
+        judged = partial(self._judged_member, design.name)
+        self._combiners.append(Combiner(design, record, self.plan, self._results, judged))
         for arm in design.arms:
             for cell, source, split in _blank_cells(design, arm):
                 cell.setup = record.setup_of(cell)
@@ -121,12 +134,24 @@ class Planner:
                 self._open.append(_OpenCell(planned_by, arm, record, len(record.cells)))
                 record.cells.append(cell)
 
-    def _add_ensembles(self, design: Design, record: StudyRecord) -> None:
-        for label, members in design.ensembles.items():
-            cells, fits = ensembles.ensemble_cells(label, members, record, self.plan.fits, self._results)
-            record.cells += [replace(cell, setup=record.setup_of(cell)) for cell in cells]
-            record.descriptions[ensembles.METHOD] = ensembles.DESCRIPTION
-            self.plan.ensembles |= {fit.key: fit for fit in fits}
+    def _judged_member(self, study: str, fit: Fit) -> Fit:
+        """An ensemble's member as a blend needs it. If that is another fit, it is planned too."""
+        plan, judged = self.plan, self._judged(fit)
+        if judged.key != fit.key:
+            plan.fits.setdefault(judged.key, judged)
+            plan.entries.setdefault(judged.key, plan.entries[fit.key])
+            if fit.key in plan.resources:
+                plan.resources.setdefault(judged.key, plan.resources[fit.key])
+            self._tuning_keys[study].add(judged.key)
+        return judged
+
+    def _judged(self, fit: Fit) -> Fit:
+        """With held-out rows and today's probes. Where it is stored with older probes, it gets a new key."""
+        if _NEW_PROBES in fit.marks:
+            return fit
+        fit = replace(fit, split=fit.split.for_choosing())
+        renewed, stored = replace(fit, marks=(*fit.marks, _NEW_PROBES)), self._results.get(fit.key)
+        return renewed if renewed.key in self._results or (stored and stored.has_old_probes) else fit
 
     def _cell(
         self, cell: Cell, arm: Arm, design: Design, source: Source, split: SplitSpec
@@ -134,9 +159,9 @@ class Planner:
         study, changes = design.study, arm.variant | cell.axes
         if arm.start == "defaults":
             search = self._search(arm, design, source, split, arm.tuning.fixed | changes, study.measure)
-            return SearchedCell(cell, search)
+            return _searched(cell, search, may_blend=not study.measure)
 
-        start = self._start(arm, design, source, split.protocol)
+        start = self._start(arm, design, source, split)
         splits = [replace(split, seed=seed) for seed in study.seeds]
         make_fit = partial(self._fit, arm.method, source, study.measure)
         published = _published_setting(arm, source).keys() - arm.tuning.fixed.keys()
@@ -146,9 +171,11 @@ class Planner:
             start_sets=[name for name in start.default if name in published or name in start.space.values],
             untuned_keys=[make_fit(untuned, one).key for one in splits],
         )
-        on_other_rows = study.measure or study.train_contamination or study.anomaly_types
+        on_other_rows = bool(study.measure or study.train_contamination or study.anomaly_types)
+        # Its variants train on all rows, so beside them the winner must too.
+        on_other_rows = on_other_rows or (design.has_tuned_variants and start.splits[0].holds_out)
         if start.tried > 1 and not (changes or on_other_rows):
-            return SearchedCell(cell, start)
+            return _searched(cell, start, may_blend=not design.has_tuned_variants)
         return TunedCell(cell, start, changes, splits, make_fit)
 
     def _search(
@@ -160,24 +187,26 @@ class Planner:
         fixed: Params,
         measure: Measure | None,
     ) -> Search:
-        return Search(
-            fixed,
-            arm.tuning.space,
-            arm.tuning.sampling,
-            arm.rule or design.rule,
-            [replace(split, seed=seed) for seed in design.study.seeds],
-            arm.method.defaults(split.protocol),
-            partial(self._fit, arm.method, source, measure),
-        )
+        rule, space, sampling = arm.rule or design.rule, arm.tuning.space, arm.tuning.sampling
+        is_judged = needs_held_out_rows(rule) and sampling.most_settings(space) > 1 and measure != "latency"
+        if is_judged:
+            split = split.for_choosing()
 
-    def _start(self, arm: Arm, design: Design, source: Source, protocol: str) -> Search:
+        def make_fit(chosen: Params, split: SplitSpec) -> Fit:
+            fit = self._fit(arm.method, source, measure, chosen, split)
+            return self._judged(fit) if is_judged else fit
+
+        splits = [replace(split, seed=seed) for seed in design.study.seeds]
+        return Search(fixed, space, sampling, rule, splits, arm.method.defaults(split.protocol), make_fit)
+
+    def _start(self, arm: Arm, design: Design, source: Source, split: SplitSpec) -> Search:
         """The search on the real, clean data whose winner the arm starts from."""
         fixed = _published_setting(arm, source) | arm.tuning.fixed
         values = repr([fixed, arm.tuning.space, arm.tuning.sampling, design.study.seeds])
-        name = source.name, arm.method.name, protocol, arm.rule or design.rule, values
+        clean = replace(split, train_contamination=0.0, contamination_reserve=0.0, anomaly_type=None)
+        name = clean, arm.method.name, arm.rule or design.rule, values
         if name not in self._starts:
-            split = SplitSpec(source.name, source.content_hash, protocol, 0)
-            self._starts[name] = self._search(arm, design, source, split, fixed, None)
+            self._starts[name] = self._search(arm, design, source, clean, fixed, None)
         return self._starts[name]
 
     def _fit(
@@ -195,6 +224,14 @@ class Planner:
             timed_on = self._hardware.device if method.uses_gpu else "cpu"
             marks = (*marks, self._hardware.names.get(timed_on, timed_on))
         return self._stored_as(Fit(split, setting, measure, timed_on, marks))
+
+
+def _searched(cell: Cell, search: Search, *, may_blend: bool) -> SearchedCell:
+    """It gets the blend of each rule that its rows allow, so that the rules can be compared."""
+    split, rules = search.splits[0], []
+    if may_blend and search.tried > 1 and split.has_held_out_rows and split.protocol != UNTESTED:
+        rules = list(BLENDING_RULES) if split.protocol == "fair" else ["auto"]
+    return SearchedCell(replace(cell, holds_out=split.holds_out, blends={rule: [] for rule in rules}), search)
 
 
 def _published_setting(arm: Arm, source: Source) -> Params:
@@ -247,9 +284,16 @@ def _blank_cells(design: Design, arm: Arm) -> Iterator[tuple[Cell, Source, Split
     alone = len(design.arms) == 1
     columns = {_column_name(arm, axes, alone): axes for axes in combinations(arm.axes)}
     for source, share, anomaly_type in product(arm.sources, shares, anomaly_types):
-        protocol = design.protocol_of(source)
-        reserve = reserve_for(share or 0.0, study.train_contamination, source, protocol, anomaly_type)
-        split = SplitSpec(source.name, source.content_hash, protocol, 0, share or 0.0, reserve, anomaly_type)
+        split = SplitSpec(
+            source.name,
+            source.content_hash,
+            design.protocol_of(source),
+            seed=0,
+            train_contamination=share or 0.0,
+            anomaly_type=anomaly_type,
+            known_anomalies=study.known_anomalies,
+        )
+        split = replace(split, contamination_reserve=reserve_for(split, study.train_contamination, source))
         for column, axes in columns.items():
             cell = Cell(source.name, column, arm.label, arm.method.name, [], axes, share, anomaly_type)
             cell = replace(

@@ -4,8 +4,10 @@ import math
 import warnings
 
 from mcm.errors import InputError
-from sweeps.fits import PAPER_PROTOCOLS
+from sweeps.data.contamination import n_validation
+from sweeps.fits import FIXED_PROTOCOLS, KNOWN_ANOMALIES, PAPER_PROTOCOLS
 from sweeps.planning.arms import Arm, Design
+from sweeps.store.selection import needs_held_out_rows
 from sweeps.studies.request import Request
 
 MOST_FITS = 1_000_000
@@ -22,14 +24,15 @@ def check_design(design: Design) -> None:
             "Use --protocol fair or released."
         )
     _check_given_splits(design)
+    _warn_of_fewer_known_anomalies(design)
     for arm in design.arms:
         if (arm.rule or design.rule) == "transfer":
             _check_transfer(arm)
 
 
 def check_rule(rule: str, protocol: str) -> None:
-    needs_no_rows = rule in ("test", "transfer")
-    if (protocol in PAPER_PROTOCOLS and not needs_no_rows) or (rule == "validation" and protocol != "fair"):
+    lacks_normal_rows = protocol in PAPER_PROTOCOLS and needs_held_out_rows(rule)
+    if lacks_normal_rows or (rule == "validation" and protocol in FIXED_PROTOCOLS):
         name = rule.partition("@")[0]
         raise InputError(
             f"The {protocol} protocol sets no rows aside for {name} selection. Add --protocol fair."
@@ -53,6 +56,23 @@ def _check_given_splits(design: Design) -> None:
             )
 
 
+def _warn_of_fewer_known_anomalies(design: Design) -> None:
+    wanted = design.study.known_anomalies
+    if wanted == KNOWN_ANOMALIES or design.study.anomaly_types:
+        return
+    fair = [source for source in design.sources.values() if design.protocol_of(source) == "fair"]
+    counts = {source.name: n_validation(source.anomalies, wanted) for source in fair}
+    if not fair:
+        warnings.warn(
+            "known_anomalies has no effect, as only the fair protocol sets any aside.", stacklevel=1
+        )
+    elif fewer := [f"{name} has {count}" for name, count in counts.items() if count < wanted]:
+        message = (
+            f"So that enough anomalies stay to test on, fewer than {wanted} are known: {', '.join(fewer)}."
+        )
+        warnings.warn(message, stacklevel=1)
+
+
 def _check_transfer(arm: Arm) -> None:
     if arm.tuning.sampling.most_settings(arm.tuning.space) == 1:
         return
@@ -64,7 +84,7 @@ def _check_transfer(arm: Arm) -> None:
     if len(arm.sources) < 2:
         raise InputError(
             f"`select: transfer` chooses the setting of {arm.label} on other datasets, and there are none. "
-            "Add datasets, or use --select label-free."
+            "Add datasets, or use --select auto."
         )
 
 

@@ -17,6 +17,7 @@ def bests_table(study: StudyRecord, results: Results) -> Table | None:
     selection = Selection(study, results)
 
     def best(cell: Cell) -> float:
+        # A blend is made when its search is over. Until then, its best single setting stands in.
         chosen = [results[key] for key in selection.keys(cell) if key in results] if cell.keys else []
         values = [result.value(metric.column) for result in chosen if result.status == "ok"]
         return fmean(values) if values else math.nan

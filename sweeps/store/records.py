@@ -48,6 +48,9 @@ class Cell:
     default: int = 0  # Which of the candidates is the default setting
     aligned: bool = True  # Whether every seed has the same settings
     untuned_keys: list[str] = field(default_factory=list)  # Per seed, at one setting for all datasets
+    holds_out: bool = False  # Whether its fits gave up training rows of a fixed protocol, to be chosen by
+    # By rule: each seed's blend of the candidates. A list is empty while that blend cannot be made.
+    blends: dict[str, list[str]] = field(default_factory=dict)
 
     # Where it starts from, if not from the method's defaults
     tuned_by: Literal["tuning", "published"] | None = None
@@ -87,6 +90,10 @@ class StudyRecord:
     def keys(self) -> set[str]:
         candidates = {key for cell in self.cells for by_seed in cell.keys for key in by_seed}
         return candidates.union(self.tuning_keys)
+
+    def blend_keys(self) -> set[str]:
+        """They are not among `keys`, as they are not trained."""
+        return {key for cell in self.cells for by_seed in cell.blends.values() for key in by_seed}
 
     @property
     def waiting(self) -> int:

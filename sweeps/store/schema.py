@@ -79,6 +79,9 @@ class Result:
     flat_mask_auc_pr: Real = None
     logged: Text = None  # What `sweeps.log` was given, as JSON: {name: {"steps": [...], "values": [...]}}
     printed: Text = None  # The end of what a user's detector printed
+    probe_version: Whole = None  # Of the probe rows. Formats 1 to 3 have the first, and leave it empty.
+    choice_seconds: Real = None  # For scoring the held-out, probe and validation rows
+    weights: Text = None  # Of a blend's members, as JSON: {key: weight}, the heaviest first
 
 
 FITS = pa.schema({column.name: get_args(column.type)[1] for column in fields(Result)}, metadata=_METADATA)
@@ -102,6 +105,11 @@ def results_of(fits: pd.DataFrame) -> list[Result]:
     return [Result(**row) for row in pa.Table.from_pandas(fits, FITS, preserve_index=False).to_pylist()]
 
 
+def has_scores(fits: pd.DataFrame) -> pd.Series:
+    """Which of these rows have their scores in the store. Shipped fits come without."""
+    return (fits["auc_pr"].notna() | fits["probe_auc"].notna()) & ~fits["shipped"]
+
+
 def own_column(reference: str, digest: str) -> str:
     """Names a user's metric or rule. With its source's digest, so that an edit gives a new column."""
     return f"{reference}@{digest}"
@@ -123,7 +131,9 @@ class SplitRows:
         """A stored score vector, cut into its roles. Training rows are not scored."""
         sizes = {role: len(ids) for role, (ids, _) in self.by_role.items() if role != "train"}
         ends = np.cumsum(list(sizes.values()))
-        return dict(zip(sizes, np.split(vector, ends[:-1]), strict=True))
+        parts = zip(sizes, np.split(vector, ends), strict=False)
+        # Under the fixed protocols, formats 1 to 3 list roles in a split that today's fits do not score.
+        return {role: scores for role, scores in parts if len(scores)}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The rules that pick a setting. They are pure functions of stored results."""
+"""The rules that pick a setting, or a blend of settings. They are pure functions of stored results."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,14 @@ from sweeps.store.records import Cell, StudyRecord
 from sweeps.store.schema import Delivery, is_own_measure
 
 DONE = ("ok", "diverged", "skipped")
-CRITERIA = {"test": "auc_pr", "validation": "validation_auc_pr", "label-free": "probe_auc"}
+BLENDING_RULES = ("auto", "validation")
+# A rule that blends goes by these where single settings are needed: to steer a sampler, or to start from.
+CRITERIA = {
+    "test": "auc_pr",
+    "validation": "validation_auc_pr",
+    "label-free": "probe_auc",
+    "auto": "probe_auc",
+}
 _STORED_METRICS = ("auc_roc", "auc_pr", "validation_auc_pr", "probe_auc", "f1")
 
 
@@ -24,6 +31,7 @@ class Scorecard(NamedTuple):
     validation_auc_pr: float = math.nan
     probe_auc: float = math.nan
     f1: float = math.nan
+    has_old_probes: bool = False  # Then its `probe_auc` cannot be compared with a new fit's.
     own: Mapping[str, float] = {}  # Users' metrics and rules, by column
 
     def value(self, column: str) -> float:
@@ -35,6 +43,7 @@ Results = Mapping[str, Scorecard]  # By key
 
 def results_by_key(fits: pd.DataFrame) -> dict[str, Scorecard]:
     columns = [fits[name].tolist() for name in ("status", *_STORED_METRICS)]
+    columns.append((fits["probe_auc"].notna() & fits["probe_version"].isna()).tolist())
     if own_columns := [name for name in fits.columns if is_own_measure(name)]:
         columns.append(fits[own_columns].to_dict("records"))
     return dict(zip(fits["key"].tolist(), map(Scorecard, *columns), strict=True))
@@ -47,6 +56,10 @@ def scorecards_of(delivery: Delivery) -> dict[str, Scorecard]:
         metrics = {name: value for name, value in found.items() if value is not None}
         scorecards[result.key] = Scorecard(result.status, **metrics, own=delivery.own.get(result.key, {}))
     return scorecards
+
+
+def needs_held_out_rows(rule: str) -> bool:
+    return rule not in ("test", "transfer")
 
 
 def merit(rule: str, key: str, results: Results) -> float:
@@ -106,6 +119,8 @@ class Selection:
     def keys(self, cell: Cell, rule: str | None = None) -> list[str]:
         """One for each seed. Without a rule, the cell's own decides."""
         rule = rule or cell.rule or self._record.select
+        if cell.blends.get(rule):
+            return cell.blends[rule]
         if all(len(by_seed) == 1 for by_seed in cell.keys):  # Most cells of a leaderboard
             return [key for (key,) in cell.keys]
         if rule != "transfer":

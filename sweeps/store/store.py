@@ -272,6 +272,6 @@ def _is_ours(name: str) -> bool:
 def _companions(fits: pd.DataFrame) -> set[str]:
     """The files that were written along with these fits. Shipped fits come without scores."""
     own = fits[~fits["shipped"] & fits["split_key"].notna() & fits["part"].map(_is_ours).astype(bool)]
-    scored, measured = own[own["auc_pr"].notna()], own[own["measure"].notna() & (own["status"] == "ok")]
+    scored, measured = own[schema.has_scores(own)], own[own["measure"].notna() & (own["status"] == "ok")]
     stems = {"scores": scored["part"], "splits": scored["split_key"], "artifacts": measured["part"]}
     return {f"{folder}/{stem}.parquet" for folder, found in stems.items() for stem in found.unique()}

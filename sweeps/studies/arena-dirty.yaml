@@ -3,7 +3,6 @@ datasets: [oddbench-100, classic-32]
 seeds: [42]
 protocol: fair
 protocols: {oddbench: given}
-select: label-free
 train_contamination: [0.05]
 max_train_rows: 2000
 reuse_shipped: true

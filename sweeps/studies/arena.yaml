@@ -3,7 +3,6 @@ datasets: [oddbench-100, classic-32]
 seeds: [42]
 protocol: fair
 protocols: {oddbench: given}
-select: label-free
 max_train_rows: 2000
 reuse_shipped: true
 # A search tries the default and eleven random settings, the same on every dataset.
@@ -27,25 +26,37 @@ methods:
   dte-c:
   icl: {most_datasets: 10}
   norm:
-  knn-label-free: &knn
+  mcm-small:
+    method: mcm
+    params: &small {n_masks: 3, hidden: 64, latent: 32, epochs: 40, batch_size: 256}
+  mcm-small-auto:
+    method: mcm
+    params: *small
+    search: {scaling: &scalings [none, standard, minmax, ranks], lr: [0.001, 0.003, 0.01]}
+  knn-auto: &knn
     method: knn
-    search: {scaling: &scalings [none, standard, minmax, quantile], n_neighbors: [1, 5, 10, 20]}
+    search: {scaling: *scalings, n_neighbors: [1, 5, 10, 20]}
+  knn-label-free: {<<: *knn, select: label-free}
   knn-transfer: {<<: *knn, select: transfer}
-  knn-scaled-label-free: &knn-scaled
+  knn-scaled-auto: &knn-scaled
     method: knn-scaled
     search: {n_neighbors: [1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 40, 50]}
+  knn-scaled-label-free: {<<: *knn-scaled, select: label-free}
   knn-scaled-transfer: {<<: *knn-scaled, select: transfer}
-  lof-label-free: &lof
+  lof-auto: &lof
     method: lof
     search: {scaling: *scalings, n_neighbors: [5, 10, 20, 50]}
+  lof-label-free: {<<: *lof, select: label-free}
   lof-transfer: {<<: *lof, select: transfer}
-  iforest-label-free: &iforest
+  iforest-auto: &iforest
     method: iforest
     search: {n_estimators: [100, 300], max_samples: [64, 256, 1024], max_features: [0.5, 1]}
+  iforest-label-free: {<<: *iforest, select: label-free}
   iforest-transfer: {<<: *iforest, select: transfer}
-  ocsvm-label-free: &ocsvm
+  ocsvm-auto: &ocsvm
     method: ocsvm
     search: {scaling: *scalings, nu: [0.1, 0.5], gamma_factor: [0.25, 1, 4]}
+  ocsvm-label-free: {<<: *ocsvm, select: label-free}
   ocsvm-transfer: {<<: *ocsvm, select: transfer}
   knn+iforest: {ensemble: [knn, iforest]}
   knn+lof: {ensemble: [knn, lof]}

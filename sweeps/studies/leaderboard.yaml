@@ -9,7 +9,7 @@ methods:
   mcm-auto:
   mcm:
     search:
-      scaling: &scalings [none, standard, minmax, quantile]
+      scaling: &scalings [none, standard, minmax, ranks]
       lr: [1e-4, 1e-3, 0.01]
       diversity_weight: [1, 20]
   knn:

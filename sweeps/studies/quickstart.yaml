@@ -1,4 +1,4 @@
-description: How much does choosing on test labels flatter MCM? A short search on two datasets, with no download
+description: What does a sweep gain without labels? MCM's default, blend and test-picked setting, with no download
 datasets: [wine, wbc]
 seeds: [42]
 protocol: fair

@@ -6,6 +6,7 @@ from typing import Any
 from mcm.errors import InputError, unknown_name
 from mcm.parameters import count, positive
 from mcm.tables.options import TableOptions
+from sweeps.data.sources import Source
 from sweeps.fits import PROTOCOLS
 from sweeps.ray_job import job_address
 from sweeps.studies.schema import checked_rule
@@ -42,6 +43,9 @@ class Request:
     track: list[str] = field(default_factory=list)
     name: str = ""
     command: str = ""
+    # For `mcm tune`
+    table: Source | None = None  # In place of the datasets. It is split without test rows.
+    deadline: float | None = None  # By `time.monotonic`. No pack begins after it.
 
     def table_flags(self) -> list[str]:
         """The options for reading a user's table that were given."""

@@ -13,12 +13,13 @@ from pydantic import (
 
 from mcm.errors import InputError, unknown_name
 from mcm.user_code import is_reference
+from sweeps.fits import KNOWN_ANOMALIES
 from sweeps.secrets import hidden, without_secrets
 from sweeps.studies.report_block import METRICS, Report
 from sweeps.studies.strict import Strict
 
 MOST_SEED = 2**31 - 1
-SELECTION_RULES = ("test", "validation", "label-free", "transfer")
+SELECTION_RULES = ("auto", "label-free", "validation", "test", "transfer")
 
 Protocol = Literal["released", "stated", "fair", "adbench", "given"]
 Sampler = Literal["grid", "random", "optuna", "halving"]
@@ -195,6 +196,7 @@ class Study(Strict):
     protocol: Protocol = "fair"
     protocols: dict[str, Protocol] = {}  # For some suites or datasets, in place of `protocol`
     select: Rule | None = None
+    known_anomalies: Annotated[int, Field(ge=1)] = KNOWN_ANOMALIES
     sampler: Sampler = "grid"
     budget: Budget = 16
     round_size: Annotated[int, Field(ge=1)] = 8

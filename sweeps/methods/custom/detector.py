@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.scaling import fit_scaler
 from mcm.errors import InputError
 from mcm.parameters import Choice
-from sweeps.methods.base import SHARED_PARAMETERS, Shape, Task
+from sweeps.methods.base import SHARED_PARAMETERS, Fitted, Shape, Task
 from sweeps.methods.custom.sign import scores_normal_rows_higher
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
 from sweeps.methods.isolation import Arithmetic
-from sweeps.methods.single import Fitted, OneAtATime
+from sweeps.methods.single import OneAtATime
 from sweeps.values import Params
 
 _HIGHER_IS = Choice("auto", extension=True, options=("auto", "anomalous", "normal"))
@@ -48,7 +48,7 @@ class UserDetector(UserMethod, OneAtATime):
         detector = self.construct(params, task.fit.split.seed, task.split.train.features.shape[1], device)
         task = replace(task, stops_early=_takes_stopping_rows(detector))
         rows = task.training_rows()
-        scale = partial(Scaler.fit(params["scaling"], rows).transform, dtype=self.dtype)
+        scale = partial(fit_scaler(params["scaling"], rows).transform, dtype=self.dtype)
         if task.stops_early:
             detector.fit(scale(rows), X_val=scale(task.stopping_rows()))
         else:

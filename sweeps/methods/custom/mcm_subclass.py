@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,18 +9,15 @@ import mcm
 from mcm.errors import InputError
 from mcm.model.config import PARAMETERS
 from sweeps.fits import PAPER_PROTOCOLS, Setting
-from sweeps.methods.base import Outcome, Shape, Task
+from sweeps.methods.base import Fitted, Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies
 from sweeps.methods.custom.arguments import REQUIRED
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
 from sweeps.methods.mcm.interpretability import interpret
 from sweeps.methods.mcm.settings import COLUMNS, AuthorsSettings, key_marks, without_idle_values
-from sweeps.methods.single import Fitted, OneAtATime
+from sweeps.methods.single import OneAtATime
 from sweeps.values import Params
-
-if TYPE_CHECKING:
-    from sweeps.data.sources import Dataset
 
 
 def is_mcm_subclass(maker: object) -> bool:
@@ -76,10 +72,10 @@ class McmSubclass(UserMethod, OneAtATime, CaseStudies, AuthorsSettings):
     def cost(self, params: Params, shape: Shape) -> None:
         return None
 
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+    def refit(self, task: Task, device: str) -> Fitted:
         keeper = copy(self)
         keeper._needs_threshold = True
-        return OneAtATime.refit(keeper, task, dataset, device)
+        return keeper.fit_alone(task, device)
 
     def fit_task(self, task: Task, device: str) -> Fitted:
         rows, params, seed = task.training_rows(), task.fit.params, task.fit.split.seed

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from mcm.detectors.scaling import Scaler
+from mcm.detectors.scaling import AnyScaler
 from mcm.errors import InputError
 from mcm.hardware import FallbackWarning
 from mcm.model.packing.obstacles import CannotPack, DiffersBySeed
@@ -20,12 +20,12 @@ from mcm.training.modules.common import Member, Schedule, scores_of
 from mcm.training.modules.packed import ModuleTrainer
 from mcm.training.modules.sizing import Size
 from sweeps.fits import Fit
-from sweeps.methods.base import SHARED_PARAMETERS, Checkpoint, Cost, Outcome, Shape, Task
+from sweeps.methods.base import SHARED_PARAMETERS, Checkpoint, Cost, Fitted, Outcome, Shape, Task
 from sweeps.methods.custom.source import ClassSource
 from sweeps.methods.custom.user_method import UserMethod
 from sweeps.methods.isolation import isolated
 from sweeps.methods.lockstep import Lockstep, Tables, outcomes_of, starting_checkpoints
-from sweeps.methods.single import Fitted, OneAtATime
+from sweeps.methods.single import OneAtATime
 from sweeps.values import Params, to_json
 
 TRAINER_VERSION = 2  # Raise it when the trainer gives other results, so that stored fits are trained again.
@@ -184,7 +184,7 @@ def _member(task: Task, tables: Tables) -> Member:
     return Member(task.fit.split.seed, params["lr"], params["weight_decay"], table, params["lr_decay"])
 
 
-def _fitted(module: nn.Module, losses: list[float], scaler: Scaler, task: Task, device: str) -> Fitted:
+def _fitted(module: nn.Module, losses: list[float], scaler: AnyScaler, task: Task, device: str) -> Fitted:
     seed = task.fit.split.seed
     return Fitted(
         lambda rows: scores_of(module, scaler.transform(rows), seed, device),

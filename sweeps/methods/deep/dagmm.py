@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import Choice, count, positive
-from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.base import SCALING, Cost, Fitted, Shape
 from sweeps.methods.deep.base import (
     DEVELOPMENT_SETS,
     DeepMethod,
@@ -17,7 +17,7 @@ from sweeps.methods.deep.base import (
     shuffled_batches,
     train_epoch,
 )
-from sweeps.methods.single import Fitted, lowered
+from sweeps.methods.single import lowered
 from sweeps.values import Params
 
 ENERGY_WEIGHT, PENALTY_WEIGHT = 0.1, 0.005

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import count, positive
-from sweeps.methods.base import Cost, Shape
+from sweeps.methods.base import Cost, Fitted, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, shuffled_batches, train_epoch
-from sweeps.methods.single import Fitted
 from sweeps.values import Params
 
 N_BINS = 7

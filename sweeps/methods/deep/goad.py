@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import count, positive
-from sweeps.methods.base import Cost, Shape
+from sweeps.methods.base import Cost, Fitted, Shape
 from sweeps.methods.deep.base import (
     DeepMethod,
     block_scorer,
@@ -19,7 +19,6 @@ from sweeps.methods.deep.base import (
     shuffled_batches,
     train_epoch,
 )
-from sweeps.methods.single import Fitted
 from sweeps.values import Params
 
 MARGIN, TRIPLET_WEIGHT = 1.0, 0.1

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mcm.parameters import Choice, count, positive
 from sweeps.fits import PAPER_PROTOCOLS, SkipError
-from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.base import SCALING, Cost, Fitted, Shape
 from sweeps.methods.deep.base import (
     DEVELOPMENT_SETS,
     DeepMethod,
@@ -20,7 +20,7 @@ from sweeps.methods.deep.base import (
     shuffled_batches,
     train_epoch,
 )
-from sweeps.methods.single import Fitted, lowered
+from sweeps.methods.single import lowered
 from sweeps.values import Params
 
 _AUTHORS_EPOCHS = 2_000

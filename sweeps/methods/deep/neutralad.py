@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from mcm.parameters import Choice, Number, Switch, count, positive
-from sweeps.methods.base import SCALING, Cost, Shape
+from sweeps.methods.base import SCALING, Cost, Fitted, Shape
 from sweeps.methods.deep.base import DeepMethod, block_scorer, perceptron, shuffled_batches, train_epoch
-from sweeps.methods.single import Fitted
 from sweeps.values import Params
 
 TEMPERATURE = 0.1

@@ -1,30 +1,24 @@
 """AutoMCM as a sweep method."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import mcm
 from mcm.detectors import auto
 from mcm.detectors.neighbours import Neighbours
 from mcm.parameters import Choice
 from sweeps.fits import Params, Setting
-from sweeps.methods.base import SCALING, Cost, Shape, Task
+from sweeps.methods.base import SCALING, Cost, Fitted, Shape
 from sweeps.methods.mcm.development import DEVELOPED_ON
 from sweeps.methods.mcm.masked import stack_cost
-from sweeps.methods.mcm.refitting import fit_with_column_names
-from sweeps.methods.single import Fitted, SingleMethod
-
-if TYPE_CHECKING:
-    from sweeps.data.sources import Dataset
+from sweeps.methods.single import SingleMethod
 
 
 class AutoMaskedCellModelling(SingleMethod):
     name = "mcm-auto"
     description = "AutoMCM: rebuilds each row from its neighbours, with no tuning"
     version = "3"
-    has_model_file = True
+    head_start = 8.0  # Without labels, no blend has beaten it on both clean and dirty rows.
     developed_on = DEVELOPED_ON
     own_parameters = {**auto.AUTO_PARAMETERS, "scaling": Choice("none", options=SCALING.options)}
 
@@ -53,10 +47,9 @@ class AutoMaskedCellModelling(SingleMethod):
             seconds += 3 * seconds_per_row * min(kept, 2_000)
         return cost._replace(cpu_seconds=seconds)
 
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
-        own = {name: task.fit.params[name] for name in auto.AUTO_PARAMETERS}
-        estimator = mcm.AutoMCM(**own, random_state=task.fit.split.seed, device=device)
-        return fit_with_column_names(estimator, task, dataset)
+    def as_member(self, params: Params) -> Params:
+        own = {name: params[name] for name in (*auto.AUTO_PARAMETERS, "max_train_rows")}
+        return {"method": self.name, "params": own}
 
     def prepare(self) -> None:
         _compile_loops()

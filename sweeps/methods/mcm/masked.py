@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -23,13 +22,12 @@ from mcm.training.memory import (
 )
 from mcm.training.trainer import Trainer
 from sweeps.fits import PAPER_PROTOCOLS, Fit, Setting
-from sweeps.methods.base import Checkpoint, Cost, Method, Outcome, Shape, Task
+from sweeps.methods.base import Checkpoint, Cost, Fitted, Method, Outcome, Shape, Task
 from sweeps.methods.capabilities import CaseStudies, Timing
 from sweeps.methods.isolation import STOCK_ARITHMETIC
 from sweeps.methods.lockstep import Lockstep, Run, Tables, outcomes_of, starting_checkpoints
 from sweeps.methods.mcm import latency
 from sweeps.methods.mcm.interpretability import check_masks, interpret
-from sweeps.methods.mcm.refitting import fit_with_column_names
 from sweeps.methods.mcm.settings import (
     COLUMNS,
     AuthorsSettings,
@@ -38,9 +36,6 @@ from sweeps.methods.mcm.settings import (
     without_idle_values,
 )
 from sweeps.values import Params
-
-if TYPE_CHECKING:
-    from sweeps.data.sources import Dataset
 
 
 def stack_cost(recipe: Recipe, shape: Shape, n_members: int = 1) -> Cost:
@@ -61,7 +56,6 @@ class StackedNetwork(Method, Lockstep, Timing):
     """MCM's network on its stacked trainer, whichever of its parameters a subclass offers."""
 
     uses_gpu = True
-    has_model_file = True
     columns = COLUMNS
 
     def defaults(self, protocol: str) -> Params:
@@ -101,10 +95,15 @@ class StackedNetwork(Method, Lockstep, Timing):
     def stack_limit(self, params: Params, shape: Shape, device: str, n_bytes: int) -> int:
         return stack_size(Recipe.from_params(params), shape.train_rows, shape.features, device, n_bytes)
 
-    def refit(self, task: Task, dataset: "Dataset", device: str) -> Any:
+    def as_member(self, params: Params) -> Params:
+        return {"method": "mcm", "params": {name: params[name] for name in (*PARAMETERS, "max_train_rows")}}
+
+    def fit_alone(self, task: Task, device: str) -> Fitted:
         own = {name: task.fit.params[name] for name in PARAMETERS}
-        estimator = mcm.MCM(**own, random_state=task.fit.split.seed, device=device)
-        return fit_with_column_names(estimator, task, dataset)
+        estimator = mcm.MCM(**own, calibration="training", random_state=task.fit.split.seed, device=device)
+        with STOCK_ARITHMETIC.in_force():
+            estimator.fit(task.training_rows())
+        return Fitted(estimator.decision_function, model=estimator)
 
     def train(self, tasks: Sequence[Task], device: str) -> Iterator[Outcome]:
         runs = self.runs(tasks)
@@ -143,7 +142,7 @@ class _Stack:
         model = Ensemble([NetworkScorer(self._tables.scaler(task), self._trainer.network.member(index))])
         outcome = task.outcome(model.score, seconds)
         outcome.losses = self._losses[index]
-        if has_learned_masks(task.fit.params["masking"]):
+        if has_learned_masks(task.fit.params["masking"]) and "test" in outcome.scores:
             outcome.mask_check = check_masks(model, task.split)
         if task.fit.measure and np.isfinite(outcome.scores["test"]).all():
             outcome.artifact = interpret(model, task.split, outcome.scores["test"])

@@ -1,4 +1,4 @@
-"""Whether the setting that does best on other datasets beats the default and the label-free choice."""
+"""Whether the setting that does best on other datasets beats the default and the choices without labels."""
 
 import pandas as pd
 
@@ -6,8 +6,14 @@ from sweeps.reports.comparison.compared import Comparison
 from sweeps.reports.comparison.rules import Difference, corrected, difference
 from sweeps.reports.results import UNTUNED
 from sweeps.store.records import Cell
+from sweeps.values import to_json
 
-RULES = (UNTUNED, "label-free", "transfer")  # These need no label of the dataset.
+RULES = {UNTUNED: "Default", "label-free": "Label-free", "auto": "Auto", "transfer": "Transfer"}
+
+
+def rules(comparison: Comparison) -> list[str]:
+    """Those that need no label of the dataset."""
+    return [rule for rule in RULES if rule != "auto" or any(cell.blends for cell in comparison.results.cells)]
 
 
 def searches(comparison: Comparison) -> list[str]:
@@ -16,7 +22,11 @@ def searches(comparison: Comparison) -> list[str]:
     for cell in comparison.results.by_share[comparison.main.share].cells:
         if cell.tried > 1 and cell.keys and cell.sampler in ("grid", "random") and not cell.tuned_by:
             by_column.setdefault(cell.column, cell)
-    first_columns = {tuple(cell.keys[0]): column for column, cell in reversed(by_column.items())}
+    tried = comparison.results.settings_tried
+    first_columns = {
+        (cell.method, frozenset(map(to_json, tried[column]))): column
+        for column, cell in reversed(by_column.items())
+    }
     columns = [column for column in by_column if column in first_columns.values()]
     if not columns or len(comparison.main.datasets) < 2:
         return []
@@ -25,7 +35,7 @@ def searches(comparison: Comparison) -> list[str]:
 
 def leads(comparison: Comparison, columns: list[str]) -> list[Difference]:
     """Transfer against each other rule. The columns are averaged first, since they share their datasets."""
-    complete = [rule for rule in RULES if set(columns) <= set(comparison.under(rule).columns)]
+    complete = [rule for rule in rules(comparison) if set(columns) <= set(comparison.under(rule).columns)]
     merits = pd.DataFrame({rule: comparison.under(rule).merits[columns].mean(axis=1) for rule in complete})
     return corrected([difference(merits, "transfer", rule) for rule in complete if rule != "transfer"])
 

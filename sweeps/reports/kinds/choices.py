@@ -20,11 +20,18 @@ from sweeps.reports.output.table import main_text
 from sweeps.reports.results import UNTUNED, Results
 from sweeps.reports.results.published import MAIN_TABLES, printed_values
 from sweeps.reports.results.study import is_a_users_method, with_share
-from sweeps.reports.wording import say
+from sweeps.reports.wording import say, sentences
 from sweeps.values import distinct, value_text
 
-_RULES = {UNTUNED: "Default", "label-free": "Label-free", "validation": "Validation", "test": "Test-picked"}
+_RULES = {
+    UNTUNED: "Default",
+    "auto": "Auto",
+    "label-free": "Label-free",
+    "validation": "Validation",
+    "test": "Test-picked",
+}
 _SYMBOLS = {"diversity_weight": "λ"}
+_WEIGHTS = "Weights in the blend"
 _MOST_UNASKED_SEARCHES = 6
 
 
@@ -39,16 +46,24 @@ def _chosen_value(by_seed: list[dict[str, Any]], name: str, tried: list[Any]) ->
 
 
 def _settings(results: Results) -> Iterator[dict[str, str | Value]]:
-    """For each cell: the values that a search or its start set for this dataset."""
+    """For each cell: the values that a search or its start set for this dataset, or a blend's weights."""
 
     @cache
     def tried(column: str, name: str) -> list[Any]:
         return distinct(setting[name] for setting in results.settings_tried[column] if name in setting)
 
     is_sound = results.by_seed("status") == "ok"
-    for cell, by_seed, sound in zip(results.cells, results.by_seed("setting"), is_sound, strict=True):
+    by_cell = zip(results.cells, results.by_seed("key"), results.by_seed("setting"), is_sound, strict=True)
+    for cell, keys, by_seed, sound in by_cell:
+        if blend := results.blend_text(cell, keys):
+            yield {_WEIGHTS: blend}
+            continue
         names, settings = cell.searched or cell.start_sets, by_seed if sound.any() else [{}]
         yield {name: _chosen_value(settings, name, tried(cell.column, name)) for name in names}
+
+
+def _blend_legend(settings: list[dict[str, str | Value]], results: Results) -> str:
+    return say("tables.blend_legend", results.seeds) if any(_WEIGHTS in own for own in settings) else ""
 
 
 def _one_column(results: Results, comparison: Comparison) -> Table:
@@ -63,7 +78,8 @@ def _one_column(results: Results, comparison: Comparison) -> Table:
     columns += [(metric.label, cell_values(results, metric)) for metric in study.metrics]
     columns += [(f"Published {label}", map(Value, numbers)) for label, numbers in paper.items()]
     columns.append(("Chance", [Value(rates[own.row]) for own in results.by_cell]))
-    made = table("chosen settings", columns, legend=say("tables.one_column_legend", study.metrics))
+    legend = sentences(say("tables.one_column_legend", study.metrics), _blend_legend(settings, results))
+    made = table("chosen settings", columns, legend=legend)
     for share, standings in comparison.by_share().items():
         counted = [cell.dataset in standings.datasets and cell.train_contamination == share for cell in cells]
         means = [average_values(comparison.by_share(own)[share], results.columns)[0] for own in study.metrics]
@@ -76,8 +92,8 @@ def _one_column(results: Results, comparison: Comparison) -> Table:
 
 
 def _has_choices(comparison: Comparison) -> bool:
-    results = comparison.results
-    return len(results.columns) == 1 or any(cell.searched or cell.start_sets for cell in results.cells)
+    cells = comparison.results.cells
+    return len(comparison.results.columns) == 1 or any(c.searched or c.start_sets or c.blends for c in cells)
 
 
 @kind("chosen", when=_has_choices, printed="first")
@@ -85,17 +101,19 @@ def chosen(results: Results, comparison: Comparison) -> Iterator[Table]:
     if len(results.columns) == 1:
         yield _one_column(results, comparison)
         return
-    texts = []
-    for setting in _settings(results):
+    texts, settings = [], list(_settings(results))
+    for setting in settings:
         pairs = [f"{name}={main_text(value)}" for name, value in setting.items() if value != NO_VALUE]
-        texts.append(", ".join(pairs) or NO_VALUE)
+        texts.append(setting.get(_WEIGHTS) or ", ".join(pairs) or NO_VALUE)
     columns: Columns = {
         "Dataset": results.of_cells("row"),
         "Column": results.of_cells("column"),
         "Setting": texts,
     }
     columns |= {metric.label: cell_values(results, metric) for metric in results.study.metrics}
-    legend = say("tables.no_setting") if NO_VALUE in texts else ""
+    legend = sentences(
+        say("tables.no_setting") if NO_VALUE in texts else "", _blend_legend(settings, results)
+    )
     yield table("chosen settings", columns, legend=legend, is_folded=True)
 
 
@@ -109,10 +127,15 @@ def selection(results: Results, comparison: Comparison) -> Iterator[Table]:
     """Each column under each selection rule, on the same datasets and the same test rows."""
     # A variant that inherits a tuned setting was trained under one rule only.
     tried = {cell.column: cell.tried for cell in results.cells if cell.searched or not cell.tuned_by}
-    main, by_rule = comparison.main, {rule: comparison.under(rule) for rule in _RULES}
+    has_blends = any(cell.blends for cell in results.cells)
+    main, by_rule = (
+        comparison.main,
+        {rule: comparison.under(rule) for rule in _RULES if has_blends or rule != "auto"},
+    )
+    honest = "auto" if has_blends else "label-free"
     columns: Columns = {"Column": tried, "Settings": map(Value.count, tried.values())}
     columns |= {_RULES[rule]: average_values(own, [*tried]) for rule, own in by_rule.items()}
-    leaks = main.sign * (pd.Series(by_rule["test"].means) - pd.Series(by_rule["label-free"].means))
+    leaks = main.sign * (pd.Series(by_rule["test"].means) - pd.Series(by_rule[honest].means))
     columns["Leak"] = [Value(leaks.get(name, math.nan)) for name in tried]
     notes = [coverage(results, main, ranks=False)]
     for rule, own in by_rule.items():
@@ -122,7 +145,7 @@ def selection(results: Results, comparison: Comparison) -> Iterator[Table]:
                 say("tables.rule_apart", _RULES[rule], results.study, there, main.on(there.datasets))
             )
     caption = say(
-        "tables.selection", main, any(cell.sampler in ("optuna", "halving") for cell in results.cells)
+        "tables.selection", main, honest, any(cell.sampler in ("optuna", "halving") for cell in results.cells)
     )
     basis = say("method.protocol_alone", Method(results).protocols)
     yield table("what test labels add", columns, caption, notes=notes, basis=basis)

@@ -87,14 +87,22 @@ def _wants_transfer(comparison: Comparison) -> bool:
 @kind("transfer", when=_wants_transfer, at_one_share=True, fits="by other rules")
 def transfer_table(results: Results, comparison: Comparison) -> Iterator[Table]:
     names = [name for name in transfer.searches(comparison) if name in results.columns]
+    rules = transfer.rules(comparison)
     rows: list[Row] = []
     for name in names:
-        means = [values.average_values(comparison.under(rule), [name])[0] for rule in transfer.RULES]
+        means = [values.average_values(comparison.under(rule), [name])[0] for rule in rules]
         wins, losses = transfer.against_the_default(comparison, name)
         counts = map(Value.count, (len(comparison.main.datasets), wins, losses))
         setting = ", ".join(f"{key}={value_text(value)}" for key, value in results.best_setting(name).items())
         rows.append([name, *with_places(means), *counts, setting or NO_VALUE])
     if rows:
         caption = say("rankings.transfer", comparison.main, len(names), transfer.leads(comparison, names))
-        header = ["Column", "Default", "Label-free", "Transfer", "Datasets", "Wins", "Losses", "Best setting"]
+        header = [
+            "Column",
+            *map(transfer.RULES.__getitem__, rules),
+            "Datasets",
+            "Wins",
+            "Losses",
+            "Best setting",
+        ]
         yield Table("", "settings from other datasets", caption, header, rows)

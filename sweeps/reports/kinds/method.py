@@ -6,9 +6,10 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from sweeps.fits import FIXED_PROTOCOLS
 from sweeps.reports.output import Value
 from sweeps.reports.results import Results
-from sweeps.reports.results.frames import LEAST_LOSS_DROP
+from sweeps.reports.results.fits import LEAST_LOSS_DROP
 from sweeps.reports.results.study import scene_of
 from sweeps.reports.wording import say, sentences
 from sweeps.reports.wording.phrases import span
@@ -84,14 +85,25 @@ class Method:
             "method.settings",
             protocols={protocol: len(set(datasets)) for protocol, datasets in self.protocols.items()},
             rule=study.record.select,
-            choosers=[(rule, self._entries(own), {*map(study.protocol_of, own)}) for rule, own in choosers],
+            choosers=[(rule, self._entries(own), self._rows_seen(own)) for rule, own in choosers],
             from_published=self._entries(self._from_published),
             inheriting=self._entries(inheriting),
             start_tried=[cell.start_tried for cell in inheriting],
-            ensembles={study.label(cell.entry): study.labels(cell.members) for cell in ensembles},
+            blended=self._entries(cell for cell in cells if study.rule_of(cell) in cell.blends),
+            ensembles={
+                study.label(own.entry): (study.labels(own.members), [*own.blends]) for own in ensembles
+            },
+            known_anomalies=study.record.definition.get("known_anomalies"),
             tried=_grouped((span(tried[entry]), entry) for entry in most_first),
             halved=self._unless_all(halved) if halved else None,
         )
+
+    def _rows_seen(self, cells: list[Cell]) -> str:
+        """What a choice goes by under the fixed protocols. Formats 1 to 3 held no training rows out."""
+        fixed = [cell for cell in cells if self._study.protocol_of(cell) in FIXED_PROTOCOLS]
+        if any(cell.tried > 1 and not cell.holds_out for cell in fixed):
+            return "test"
+        return "training" if any(cell.holds_out for cell in fixed) else ""
 
     @cached_property
     def _what_ran(self) -> str:

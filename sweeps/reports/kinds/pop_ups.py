@@ -30,7 +30,8 @@ def _overrides(study: Study, cell: Cell, precision: str) -> Iterator[str]:
         if key in reached or (cell.tuned_by == "tuning" and "." not in key):
             yield f"{key}={','.join(map(to_json, values))}"
     decided = {*cell.axes, *cell.searched, *(key.rpartition(".")[2] for key in reached)}
-    if precision and "precision" not in decided:  # Otherwise the reader's processor would decide it.
+    # Otherwise the reader's processor would decide it.
+    if precision and "precision" not in decided and not cell.members:
         yield f"{cell.method}.precision={precision}"
 
 
@@ -74,8 +75,11 @@ class PopUps:
     def _numbers(self, *texts: str) -> list[int]:
         return [self._texts.setdefault(text, len(self._texts)) for text in texts]
 
-    def _facts(self, status: str, params: str, device: str, versions: str, is_shipped: bool) -> list[int]:
-        setting = ", ".join(f"{name}={value_text(value)}" for name, value in from_json(params).items())
+    def _facts(
+        self, blend: str, status: str, params: str, device: str, versions: str, is_shipped: bool
+    ) -> list[int]:
+        values = from_json(params).items()
+        setting = blend or ", ".join(f"{name}={value_text(value)}" for name, value in values)
         machine = say("background.machine", device, json.loads(versions or "{}"), is_shipped)
         return self._numbers(status, setting, device, machine)
 
@@ -94,18 +98,19 @@ class PopUps:
             if study.compares_methods:
                 self.links.names.setdefault(column, ("method", cell.method))
             protocol, search = study.protocol_of(cell), (cell.tuned_by, cell.start_tried, cell.tried)
-            origin = self._say("background.origin", protocol, study.rule_of(cell), (*cell.members,), *search)
+            rule = study.rule_of(cell)
+            origin = self._say(
+                "background.origin", protocol, rule, rule in cell.blends, (*cell.members,), *search
+            )
             remarks = "; ".join(filter(None, [own.problem, own.warning]))
             texts = self._numbers(row, column, cell.dataset, cell.method, protocol, origin, remarks)
             command = self._numbers(*rerun_command(study, cell, own.precision).split(" "))
-            fits = [
-                (
-                    keys[own.Index, at],
-                    self._facts_of(*(fact[own.Index, at] for fact in facts)),
-                    _rounded(by_seed[at]),
+            fits = []
+            for at, key in enumerate(keys[own.Index, : len(seeds)]):
+                shown = self._facts_of(
+                    results.blend_text(cell, [key]), *(one[own.Index, at] for one in facts)
                 )
-                for at in range(len(seeds))
-            ]
+                fits.append((key, shown, _rounded(by_seed[at])))
             self._cells.append([number, texts, command, _rounded(means), fits])
         labels = [metric.label for metric in metrics]
         return {"title": study.title, "metrics": labels, "seeds": seeds, "seedCount": len(results.seeds)}

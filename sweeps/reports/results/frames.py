@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -11,58 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sweeps.reports.results.fits import Fits
 from sweeps.reports.results.published import printed_values
 from sweeps.reports.results.study import Study, keys_of, scene_of, with_share
-from sweeps.store.records import Cell, Metric
-from sweeps.store.selection import CRITERIA, Selection, merit, results_by_key
-from sweeps.values import from_json, to_json
+from sweeps.store.records import Cell
+from sweeps.store.selection import CRITERIA, Selection, merit, needs_held_out_rows
+from sweeps.values import from_json, to_json, value_text
 
 UNTUNED = "untuned"  # Like a rule: one setting for all datasets
-LEAST_LOSS_DROP = 0.1  # A fit whose loss ends less than this share below its untrained loss did not learn.
 Artifacts = dict[str, dict[str, np.ndarray]]  # By key and name
-_OTHERS = ["setting", "learned", "shipped", "loss_epochs", "losses", "finished_at"]
 _OF_A_STAGE = ["method", "dataset", "anomaly_type", "train_contamination", "setting"]
-_TEXTS = ["status", "method_version", "params", "precision", "note", "error", "logged"]
-_TEXTS += ["device_name", "versions", "split_key"]
-_NUMBERS = ["train_contamination", "anomaly_rate", "validation_auc_pr", "probe_auc", "fit_seconds"]
-_NUMBERS += ["score_seconds", "mask_mean", "mask_sd", "flat_mask_auc_pr"]
-
-
-def _learned(losses: Any) -> float:
-    """1 or 0, and NaN without a curve. A user's loss may be negative, as a log-likelihood is."""
-    if not isinstance(losses, np.ndarray) or len(losses) < 2:
-        return math.nan
-    return float(losses[0] - losses[-1] >= LEAST_LOSS_DROP * abs(losses[0]))
-
-
-class _Fits:
-    """The stored fits by key. Its last row stands for any fit that is missing."""
-
-    def __init__(self, fits: pd.DataFrame) -> None:
-        self.scorecards = results_by_key(fits)
-        self.frame = frame = fits.set_index("key").reindex([*self.scorecards, ""])
-        frame[_TEXTS] = frame[_TEXTS].astype(object).fillna({"status": "missing", "params": "{}"}).fillna("")
-        frame["setting"] = frame["params"].map({text: from_json(text) for text in frame["params"].unique()})
-        frame["learned"] = frame["losses"].map(_learned)
-        frame["shipped"] = frame["shipped"].eq(True)
-        self.status, self.setting, self.fitting, self.scoring = (
-            dict(zip(self.scorecards, frame[name].tolist(), strict=False))
-            for name in ("status", "setting", "fit_seconds", "score_seconds")
-        )
-        frame["finished_at"] = frame["finished_at"].dt.tz_localize(None)
-        self._columns = {name: frame[name].to_numpy() for name in (*_TEXTS, *_NUMBERS, *_OTHERS)}
-        self._positions = {key: at for at, key in enumerate(self.scorecards)}
-
-    def rows(self, keys: list[str], metrics: Iterable[Metric]) -> dict[str, np.ndarray]:
-        """By column. Only a sound fit has metrics, and a user's has no column until it has a value."""
-        at = np.array([self._positions.get(key, -1) for key in keys], int)
-        found = {name: values[at] for name, values in self._columns.items()}
-        for metric in metrics:
-            values = (
-                self.frame[metric.column].to_numpy(float)[at] if metric.column in self.frame else math.nan
-            )
-            found[metric.name] = np.where(found["status"] == "ok", values, math.nan)
-        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +31,7 @@ class Results:
     cells: list[Cell]
     chosen: pd.DataFrame
     artifacts: Artifacts
-    _fits: _Fits
+    _fits: Fits
     other_seeds: dict[str, list[int]] = field(default_factory=dict)  # Of studies that share fits with it
 
     @property
@@ -156,6 +114,22 @@ class Results:
         )
         return {name: setting[name] for name in cells[0].searched if name in setting}
 
+    def blend_text(self, cell: Cell, keys: Sequence[str]) -> str:
+        """Each member's mean weight in these fits, and what sets it apart. Empty if none is a blend."""
+        fits = self._fits
+        if not any(key in fits.weights for key in keys):
+            return ""
+        searched = {name for own in self.study.trained_cells(cell) for name in own.searched}
+        totals: dict[str, float] = defaultdict(float)
+        for key in keys:
+            for member, weight in fits.weights.get(key, {key: 1.0}).items():
+                values = fits.setting.get(member, {}).items()
+                words = [f"{name}={value_text(value)}" for name, value in values if name in searched]
+                method = [fits.method.get(member, "")] if cell.members else []
+                totals[" ".join(method + words)] += weight / len(keys)
+        heaviest_first = sorted(totals, key=totals.__getitem__, reverse=True)
+        return "; ".join(f"{totals[name]:.0%} {name}" for name in heaviest_first)
+
     @cached_property
     def statuses(self) -> dict[str, str]:
         """Of every fit behind these cells, chosen or not."""
@@ -178,6 +152,7 @@ class Results:
         stalled = set(fits.frame.index[fits.frame["learned"] == 0])
         for own, chosen in zip(self.by_cell, self.by_seed("key"), strict=True):
             searched, by_setting = own.cell.searched, defaultdict(set)
+            chosen = [member for key in chosen for member in fits.weights.get(key, [key])]
             for key in filter(fits.scorecards.get, keys_of(own.cell) if searched else ()):
                 setting = {name: value for name, value in fits.setting[key].items() if name in searched}
                 by_setting[to_json(setting)].add(key)
@@ -192,7 +167,8 @@ class Results:
     def costs(self) -> pd.DataFrame:
         """Seconds of fitting, tuning and scoring by dataset and column, summed over scenarios and seeds.
 
-        An ensemble costs what its members do. `transfer` costs no tuning, which the other datasets have done.
+        An ensemble costs what its members do, and a blend's fitting covers all that it weighed. `transfer`
+        costs no tuning, which the other datasets have done.
         """
         study, fits = self.study, self._fits
         selection, stages = Selection(study.whole, fits.scorecards), defaultdict(list)
@@ -201,20 +177,27 @@ class Results:
             stages[fit.method, fit.dataset].append(fit)
         chosen: dict[tuple[str, str], set[str]] = defaultdict(set)
         tried: dict[tuple[str, str], set[str]] = defaultdict(set)
+        judged: dict[tuple[str, str], set[str]] = defaultdict(set)  # Whose held-out rows were needed
         for cell, keys in zip(self.cells, self.by_seed("key"), strict=True):
+            at, is_plain_mean = (cell.dataset, cell.column), cell.members and not cell.blends
             for own in study.trained_cells(cell):
-                chosen[cell.dataset, cell.column].update(keys if own is cell else selection.keys(own))
-                if study.rule_of(own) != "transfer":
-                    earlier = [fit.Index for fit in stages[own.method, own.dataset] if _led_to(own, fit)]
-                    tried[cell.dataset, cell.column].update(keys_of(own), earlier)
+                own_keys = selection.keys(own) if is_plain_mean else keys
+                chosen[at].update(own_keys)
+                if study.rule_of(own) == "transfer" or (cell.members and own.tried == 1 and not own.tuned_by):
+                    continue
+                earlier = [fit.Index for fit in stages[own.method, own.dataset] if _led_to(own, fit)]
+                weighed = {member for key in own_keys for member in fits.blended(key)}
+                tried[at] |= {*keys_of(own), *earlier} - weighed
+                if study.was_chosen(own) and needs_held_out_rows(study.rule_of(own)):
+                    judged[at] |= {*keys_of(own), *earlier} - weighed
 
         def total(seconds: dict[str, float], keys: set[str]) -> float:
             return math.fsum(seconds[key] for key in keys if fits.fitting.get(key, math.nan) >= 0)
 
-        rows = [
-            (*at, total(fits.fitting, keys), total(fits.fitting, tried[at] - keys), total(fits.scoring, keys))
-            for at, keys in chosen.items()
-        ]
+        rows = []
+        for at, keys in chosen.items():
+            tuning = total(fits.fitting, tried[at] - keys) + total(fits.choosing, judged[at])
+            rows.append((*at, total(fits.fitting, keys), tuning, total(fits.scoring, keys)))
         return pd.DataFrame(rows, columns=["dataset", "column", "fitting", "tuning", "scoring"])
 
 
@@ -232,15 +215,17 @@ def _of_the_seeds(count: int, n_seeds: int, state: str) -> str:
     return state if count == n_seeds else f"{count} of {n_seeds} {state}"
 
 
-def _problem(cell: Cell, keys: list[str], fits: _Fits, rule: str | None) -> str:
-    """Why the cell is incomplete, if it is."""
+def _problem(cell: Cell, keys: list[str], fits: Fits, own_rule: str, rule: str | None) -> str:
+    """Why the cell is incomplete, if it is. `rule` is the one that chose, if that is not its own."""
     statuses = [fits.status.get(key, "missing") for key in keys]
     if unsound := [status for status in statuses if status != "ok"]:
         return ", ".join(_of_the_seeds(n, len(keys), status) for status, n in Counter(unsound).items())
     # A choice among too few candidates is provisional, even if the chosen fits are sound.
     is_open = cell.waiting or any(fits.status.get(key, "failed") == "failed" for key in keys_of(cell))
-    if is_open and rule != UNTUNED:
+    if (is_open and rule != UNTUNED) or (rule is None and cell.blends.get(own_rule) == []):
         return "search unfinished"
+    if rule in ("auto", "label-free", *cell.blends) and cell.tried > 1 and not _can_judge(cell, fits, rule):
+        return f"no {rule} choice from these fits"
     # A rule that finds nothing to judge by falls back on the default, which is no choice of its own.
     if (
         rule in CRITERIA
@@ -251,14 +236,21 @@ def _problem(cell: Cell, keys: list[str], fits: _Fits, rule: str | None) -> str:
     return ""
 
 
-def _chosen(study: Study, cells: list[Cell], fits: _Fits, rule: str | None = None) -> pd.DataFrame:
+def _can_judge(cell: Cell, fits: Fits, rule: str) -> bool:
+    if rule != "label-free":
+        return bool(cell.blends.get(rule) or (cell.tuned_by and not cell.blends))
+    sound = [fits.scorecards[key] for key in keys_of(cell) if fits.status.get(key) == "ok"]
+    return len({fit.has_old_probes for fit in sound}) < 2
+
+
+def _chosen(study: Study, cells: list[Cell], fits: Fits, rule: str | None = None) -> pd.DataFrame:
     selection, seeds = Selection(study.whole, fits.scorecards), study.record.seeds
     rows = []
     for cell in cells:
         keys = (cell.untuned_keys if rule == UNTUNED else selection.keys(cell, rule)) or [""] * len(seeds)
         row = with_share(scene_of(cell), cell.train_contamination)
         of_the_cell = study.name, cell.dataset, cell.anomaly_type, row, cell.column, cell.entry, cell.method
-        problem = _problem(cell, keys, fits, rule)
+        problem = _problem(cell, keys, fits, study.rule_of(cell), rule)
         rows += [(*of_the_cell, problem, seed, key) for seed, key in zip(seeds, keys, strict=True)]
     names = ["study", "dataset", "anomaly_type", "row", "column", "entry", "method", "problem", "seed", "key"]
     columns = dict(zip(names, np.array(rows, object).reshape(len(rows), len(names)).T, strict=True))
@@ -276,7 +268,7 @@ def results_of(
     studies: Iterable[Study], fits: pd.DataFrame, artifacts: Callable[[set[str]], Artifacts] = lambda keys: {}
 ) -> list[Results]:
     """`artifacts` reads the arrays that were stored with these fits."""
-    prepared, found = _Fits(fits), []
+    prepared, found = Fits(fits), []
     for study in studies:
         record = study.record
         arrays = artifacts(record.keys()) if record.measure else {}
@@ -295,7 +287,7 @@ def as_frame(results: Results) -> pd.DataFrame:
     first = ["column", "dataset", "seed", "train_contamination", "anomaly_type"]
     first += ["key", "method", "method_version", "status"]
     last = [*results.study.known_metrics, "anomaly_rate", "validation_auc_pr", "probe_auc"]
-    last += ["fit_seconds", "score_seconds", "study", "shipped", "device_name"]
+    last += ["fit_seconds", "score_seconds", "study", "shipped", "device_name", "weights"]
     params = pd.DataFrame(chosen["setting"].tolist())
     params = params.rename(columns=lambda name: f"param_{name}" if name in first + last else name)
     return pd.concat([chosen[first], params, chosen[last]], axis=1).infer_objects()

@@ -144,7 +144,7 @@ class Study:
 
     def saw_labels(self, cell: Cell) -> bool:
         """Whether any label of the cell's own dataset had a part in its setting."""
-        return any(
+        return (bool(cell.members) and "validation" in cell.blends) or any(
             own.tuned_by == "published"
             or (self.was_chosen(own) and self.rule_of(own) in ("test", "validation"))
             for own in self.trained_cells(cell)

@@ -12,15 +12,16 @@ from sweeps.reports.output import Table
 from sweeps.reports.results import Results, join_runs, results_of
 from sweeps.reports.results.frames import as_frame
 from sweeps.store.damage import damage_notes
-from sweeps.store.schema import has_scores
+from sweeps.store.schema import BLEND, has_scores
 from sweeps.store.store import Contents, Store
 
 PathText = str | os.PathLike[str]
 
 
 def load(out: PathText) -> pd.DataFrame:
-    """Every stored fit, one row per key. docs/store.md lists the columns."""
-    return _read(Store(out)).fits
+    """Every stored fit, one row per key. docs/store.md lists the columns. `results` has the blends."""
+    fits = _read(Store(out)).fits
+    return fits[fits["method"] != BLEND].reset_index(drop=True)
 
 
 def load_scores(out: PathText, key: str) -> pd.DataFrame:

@@ -6,10 +6,9 @@ import pandas as pd
 
 from sweeps.execution.own_values import OwnValues
 from sweeps.fits import Fit
-from sweeps.planning import ensembles
 from sweeps.planning.arms import Design
 from sweeps.planning.plan import Plan
-from sweeps.store.schema import Delivery, results_of
+from sweeps.store.schema import BLEND, ENSEMBLE, Delivery, results_of
 from sweeps.store.selection import DONE, results_by_key
 from sweeps.store.shipping import shipped_fits
 from sweeps.store.store import Contents, Store
@@ -43,7 +42,7 @@ class KnownFits:
         measured = pd.Series(False, index=fits.index)
         for design in self._designs:
             if design.own_measures:
-                methods = {arm.method.name for arm in design.arms} | {ensembles.METHOD}
+                methods = {arm.method.name for arm in design.arms} | {BLEND, ENSEMBLE}
                 measured |= fits["dataset"].isin(design.sources) & fits["method"].isin(methods)
         self.forget(self._without_scores.intersection(fits.loc[measured, "key"]))
 

@@ -9,6 +9,7 @@ from sweeps.planning import ensembles
 from sweeps.planning.arms import Design
 from sweeps.planning.plan import Plan
 from sweeps.store.records import Cell, StudyRecord
+from sweeps.store.schema import BLEND, ENSEMBLE
 from sweeps.store.selection import BLENDING_RULES, Results, Selection
 
 
@@ -28,7 +29,7 @@ class Combiner:
             cell.blends = {rule: self._blend_of_search(cell, rule) for rule in cell.blends}
         for label, members in self._design.ensembles.items():
             cells += [self._ensemble(*found) for found in ensembles.ensemble_cells(label, members, record)]
-            record.descriptions[ensembles.METHOD] = ensembles.DESCRIPTION
+            record.descriptions[ENSEMBLE] = ensembles.DESCRIPTION
         record.cells = cells
 
     def _rule_of(self, cell: Cell) -> str:
@@ -49,7 +50,7 @@ class Combiner:
             if len(sound) < 2:
                 keys.append(sound[0].key if sound else by_seed[cell.default])
                 continue
-            blend = ensembles.blend_of(sound, rule)
+            blend = ensembles.blend_of(sound, rule, BLEND)
             self._plan.blends[blend.key] = blend
             if rule == self._rule_of(cell):
                 self._plan.needed_blends.add(blend.key)
@@ -65,7 +66,7 @@ class Combiner:
             by_seed = self._judged_candidates(members, selection)
             if any(fit.key not in self._results for fits in by_seed for fit in fits):
                 return waiting
-            combined = [ensembles.blend_of(fits, rule) for fits in by_seed]
+            combined = [ensembles.blend_of(fits, rule, ENSEMBLE) for fits in by_seed]
             cell = replace(
                 cell, holds_out=combined[0].split.holds_out, blends={rule: [f.key for f in combined]}
             )

@@ -12,6 +12,9 @@ FORMAT_VERSION = 4
 VERSION_KEY = b"mcm_store_format"
 _METADATA = {VERSION_KEY: str(FORMAT_VERSION).encode()}
 
+# The `method` of rows that were not trained: of an `ensemble:` entry, and of a search's blend
+ENSEMBLE, BLEND = "ensemble", "blend"
+
 Status = Literal["ok", "diverged", "skipped", "failed"]
 # Each field's annotation carries the type of its Parquet column.
 Name = Annotated[str, pa.string()]

@@ -1,4 +1,4 @@
-description: The arena's cheap methods at their defaults, with 5% anomalies among the training rows
+description: The arena's cheap methods, with 5% anomalies among the training rows
 datasets: [oddbench-100, classic-32]
 seeds: [42]
 protocol: fair
@@ -17,5 +17,8 @@ methods:
   ocsvm:
   ecod:
   norm:
+  knn-auto:
+    method: knn
+    search: {scaling: [none, standard, minmax, ranks], n_neighbors: [1, 5, 10]}
 report:
   leaderboard: true

@@ -79,7 +79,7 @@ def test_a_metric_that_raises_is_named_and_costs_no_fit(mcm):
 
 
 def test_an_ensemble_is_the_mean_of_its_chosen_members_standardised_scores(mcm):
-    write("s.yaml", PAIR + "  both: {ensemble: [knn, lof]}")
+    write("s.yaml", PAIR + "  both: {ensemble: [knn, lof]}\nselect: label-free")
     assert "Trained 6 fits" in mcm("run s.yaml --executor inline").out
     fits = sweeps.load("results").query("dataset == 'wbc'")
     knn = fits.query("method == 'knn'").sort_values("probe_auc", kind="stable", ascending=False).iloc[0]
@@ -92,7 +92,7 @@ def test_an_ensemble_is_the_mean_of_its_chosen_members_standardised_scores(mcm):
     expected = average_precision_score(members[0]["label"], mean)
     assert report_table("s-auc-pr").loc["wbc", "both"] == pytest.approx(expected)
     assert "Trained 0 fits" in mcm(f"run s.yaml {QUIET}").out
-    assert "Refit its members" in mcm("refit results s -d wbc -m both -o m.mcm").err
+    assert "refit its members" in mcm("refit results s -d wbc -m both -o m.mcm").err
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_shipped_fits_are_reused_in_a_fresh_folder_only_where_the_study_says_so(
 
 
 def test_an_ensemble_trains_only_the_members_whose_scores_are_missing(mcm, shipped_pair):
-    write("s.yaml", PAIR + "  both: {ensemble: [knn, lof]}\nreuse_shipped: true")
+    write("s.yaml", PAIR + "  both: {ensemble: [knn, lof]}\nreuse_shipped: true\nselect: label-free")
     assert "Trained 4 fits" in mcm(f"run s.yaml {QUIET}").out
     fits = sweeps.load("results")
     assert fits.loc[fits["shipped"], "method"].tolist() == ["knn", "knn"]  # The settings that lost

@@ -39,14 +39,14 @@ def test_a_run_prints_its_table_and_a_second_one_trains_nothing(mcm):
 
 
 @pytest.mark.slow
-def test_in_the_quickstart_every_fit_learns_and_test_labels_flatter(mcm):
+def test_in_the_quickstart_every_fit_learns_and_the_rules_stand_side_by_side(mcm):
     status, out, _ = mcm("run quickstart -d wine --executor inline --no-report")
     fits = sweeps.load("results")
     assert (status, len(fits)) == (0, 9)
     assert all(losses[-1] < 0.6 * losses[0] for losses in fits["losses"])
-    leak = fits["auc_pr"].max() - fits.loc[fits["probe_auc"].idxmax(), "auc_pr"]
-    assert leak > 0.05
-    assert f"{leak:.4f}" in out
+    default = fits.query("lr == 0.001 and diversity_weight == 20")["auc_pr"].item()
+    auto, best = sweeps.results("results")["auc_pr"].item(), fits["auc_pr"].max()
+    assert re.search(f"{default:.4f} +{auto:.4f} .* {best:.4f} +{best - auto:.4f}", out)
 
 
 def test_no_report_prints_the_table_and_leaves_the_files_for_later(mcm):

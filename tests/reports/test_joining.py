@@ -113,7 +113,7 @@ def test_status_shows_tracebacks_when_asked(store, mcm):
 @pytest.mark.parametrize("latest", ["tuning", "published"])
 def test_a_study_that_ran_tuned_and_at_the_published_settings_shows_both(store, mcm, latest):
     def run(start):
-        datasets, lead = (store.PAPER[:6], -0.1) if start == "tuning" else (store.PAPER[:15], 0.1)
+        datasets, lead = (store.PAPER[:8], -0.1) if start == "tuning" else (store.PAPER[:15], 0.1)
         table = {(name, column): [[0.5]] for name in datasets for column in "ABCD"}
         table |= {(name, "E"): [[0.5 + lead + at / 1_000]] for at, name in enumerate(datasets)}
         store.run("ablation", table, version=start, cell={"tuned_by": start})
@@ -124,7 +124,7 @@ def test_a_study_that_ran_tuned_and_at_the_published_settings_shows_both(store, 
     tuned, published = "table-02", "ablation-published-settings-table-02"
     if latest == "published":
         tuned, published = "ablation-tuned-table-02", "table-02"
-    assert store.table(tuned).loc["E", "AUC-PR"] == pytest.approx(0.4025)
+    assert store.table(tuned).loc["E", "AUC-PR"] == pytest.approx(0.4035)
     assert store.table(published).loc["E", "AUC-PR"] == pytest.approx(0.607)
     assert "averaged over datasets (published settings)" in store.text(f"tables/{published}.md")
     assert store.table("verdicts")["Verdict"].to_dict() == {

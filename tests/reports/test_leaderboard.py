@@ -114,7 +114,7 @@ def test_transfer_is_a_column_and_is_set_against_the_default_and_the_label_free_
     assert row[["Default", "Label-free", "Transfer"]].tolist() == pytest.approx([0.5, 0.4065, transferred])
     assert row[["Wins", "Losses", "Best setting"]].tolist() == [13, 1, "k=2"]
     assert (
-        f"Its lead over the default is {transferred - 0.5:+.3f} (95%" in store.answers("Which detector")[-1]
+        f"Its lead over the default is {transferred - 0.5:+.3f} (typ" in store.answers("Which detector")[-1]
     )
 
 
@@ -127,7 +127,7 @@ def test_a_newcomer_is_told_where_it_stands(store):
     elo, low, high = store.table("s-leaders").loc["m.py:M", ["Elo", "Low", "High"]]
     assert lines() == [
         f"s: m.py:M ranks 2 of 4 on 14 datasets, Elo {elo:.0f} ({low:.0f} to {high:.0f}); beats weakest, "
-        "deep; loses to best (significantly, by mean AUC-PR on the datasets in common)."
+        "deep; loses to best (significantly, in AUC-PR on the datasets in common)."
     ]
     assert store.answers()[0] == lines()[0]
     store.run("s", {(dataset, "broken.py:B"): [["failed"]] for dataset in DATASETS}, **LEADERBOARD)
@@ -151,8 +151,9 @@ report: {tables: {m.py:misses: {number: 1}}}
     assert store.table("table-01").loc[misses.index, misses.columns].eq(misses).all(axis=None)
     ranking = store.table("s-ranking")
     assert ranking["Average rank"].to_dict() == misses.rank(axis=1).mean().to_dict()
-    assert ranking.loc["both", "Fitting"] == pytest.approx(ranking.loc[["knn", "ecod"], "Fitting"].sum())
-    for phrase in ("Lower misses is better.", "both averages the scores of knn, ecod."):
+    trained = fits.loc[fits["method"] != "ensemble", ["fit_seconds", "choice_seconds"]]
+    assert ranking.loc["both", "Fitting"] == pytest.approx(trained.sum(axis=None))
+    for phrase in ("Lower misses is better.", "both blends the scores of knn, ecod, weighted without"):
         assert phrase in store.text("tables/table-01.tex")
     assert mcm("compare results --column knn --column both --metric misses").status == 0
     assert sorted(sweeps.results("results")["m.py:misses"]) == sorted(misses.to_numpy().ravel())

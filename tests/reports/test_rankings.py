@@ -12,7 +12,7 @@ from scipy.stats import binom, wilcoxon
 from sklearn.linear_model import LogisticRegression
 
 from sweeps.reports.comparison.ratings import elo_ratings, win_rates
-from sweeps.reports.comparison.rules import Difference, alike_groups, friedman_p, holm_factors, wilcoxon_p
+from sweeps.reports.comparison.rules import Difference, alike_groups, difference, friedman_p, holm_factors
 from sweeps.store.schema import Delivery, Result
 from sweeps.store.store import Store
 
@@ -39,15 +39,15 @@ def test_p_values_win_rates_and_the_winner(store):
     assert ranking.index.tolist() == ranking["Elo"].sort_values(ascending=False).index.tolist()
     assert store.answers() == [
         "s: mcm has the best average rank among 3 columns on 6 datasets, with a mean AUC-PR of 0.725. "
-        "It is significantly ahead of every other."
+        "It is no clear winner, as it is not significantly ahead of lof, ecod."
     ]
     p_values = np.array([0.04, 0.01, 0.03, 0.9])
     assert p_values * holm_factors(p_values) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
-def test_pairs_that_are_tested_together_get_the_p_that_each_would_get_alone():
+def test_p_is_that_of_scipy_also_with_ties():
     gaps = {"ties": [1, 1, 2, -2, 3, 4, 5], "plain": [1, 2, 3, -4, 5, 6, 7], "zero": [0, 1, 2, -3, 4, 5, 6]}
-    found = wilcoxon_p(pd.DataFrame(gaps).assign(rival=0), [(name, "rival") for name in gaps])
+    found = [difference(pd.DataFrame(gaps).assign(rival=0), name, "rival").p for name in gaps]
     assert found == pytest.approx([wilcoxon([gap for gap in own if gap]).pvalue for own in gaps.values()])
 
 
@@ -74,7 +74,7 @@ def test_scenarios_on_one_dataset_count_as_their_mean(store):
 def test_bars_join_only_columns_that_no_test_parts():
     differing = {("a", "c"), ("a", "d"), ("a", "e"), ("b", "e"), ("c", "e"), ("d", "e")}
     pairs = [
-        Difference(*names, 10, 0.5 if names in differing else 0.0, 0.1, 0, 0)
+        Difference(*names, (0.5 if names in differing else 0.0,) * 10, mean=0.0)
         for names in permutations("abcde", 2)
     ]
     assert alike_groups(list("abcde"), pairs) == [(0, 1), (1, 3)]

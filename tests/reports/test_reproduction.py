@@ -93,7 +93,10 @@ def test_the_page_opens_with_what_has_the_most_evidence(store):
         "Published"
     ]
     assert f"MCM's mean AUC-PR over 10 datasets is 0.710 here and {published.mean():.3f} as published" in mean
-    assert "no training, reaches 0.500: MCM's lead is +0.210 (95% interval +0.202 to +0.218" in norm
+    assert (
+        "no training, reaches 0.500: MCM's lead is +0.210 (typically +0.210, 95% interval +0.200 to +0.220"
+        in norm
+    )
     assert "no masks, reaches 0.800, against 0.610 on 6 datasets (benchmark, seed 0)" in autoencoder
     assert "so it is significantly behind" in autoencoder
     assert claims.startswith("Of 4 claims, 2 are supported (“At the published settings")

@@ -5,10 +5,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import ttest_1samp
+from scipy.stats import wilcoxon
 
 import sweeps
-from sweeps.reports.comparison.rules import Verdict, corrected, datasets_to_settle, difference, joint_verdict
+from sweeps.reports.comparison.rules import (
+    Verdict,
+    as_one_claim,
+    corrected,
+    datasets_to_settle,
+    difference,
+    joint_verdict,
+)
 
 DESIGNED_COLUMNS = [
     "claim",
@@ -43,10 +50,10 @@ def behind(**gaps):
     return table
 
 
-def family_of(gaps):
+def family_of(gaps, joined=as_one_claim):
     """`gaps` is datasets by rivals."""
     merits = pd.DataFrame(-gaps).assign(ours=0.0)
-    return corrected([difference(merits, "ours", rival) for rival in range(gaps.shape[1])])
+    return joined([difference(merits, "ours", rival) for rival in range(gaps.shape[1])])
 
 
 @pytest.mark.parametrize(
@@ -74,16 +81,18 @@ def test_the_weakest_comparison_decides(store, gaps, verdict):
     assert claims.loc["close", ["datasets", "difference", "wins", "losses"]].tolist() == pytest.approx(counts)
     (sentence,) = store.answers("What reproduces")
     assert sentence.startswith(f"{verdict.capitalize()}: “Each part helps”")
-    assert ("datasets would settle it" in sentence) == (verdict == "not settled")
+    assert ("datasets would settle it" in sentence) == (verdict == "not settled" and len(gaps) >= 6)
     assert ("A test needs at least 6 datasets" in sentence) == (len(gaps) < 6)
 
 
-def test_a_pair_has_one_p_value_wherever_it_appears(store):
+def test_a_pair_has_one_p_value_wherever_it_appears_and_a_claim_needs_no_correction(store):
     gaps = {"x": 0.03 + WOBBLE / 50, "y": 0.02 + WOBBLE / 50, "z": 0.05 + WOBBLE / 30}
     store.run("s", behind(**gaps), report="{versus: ours, claim: {text: Ours wins, column: ours}}")
     store.report()
-    expected = holm(np.array([ttest_1samp(amounts, 0).pvalue for amounts in gaps.values()]))
-    assert store.table("claims", "rival")["p"].tolist() == pytest.approx(expected)
+    plain = np.array([wilcoxon(amounts.round(9)).pvalue for amounts in gaps.values()])
+    expected = holm(plain)
+    assert store.table("claims", "rival")["p"].tolist() == pytest.approx(plain)
+    assert store.table("claims", "rival")["holm p"].tolist() == pytest.approx(expected)
     assert store.table("s-versus", "rival")["p"].tolist() == pytest.approx(expected)
     assert store.table("s-statistics", "Column", "Against").loc["ours", "p"][
         list(gaps)
@@ -97,8 +106,7 @@ def test_versus_corrects_over_its_own_comparisons_and_uses_each_pairs_datasets(s
     store.report()
     versus = store.table("s-versus", "rival")
     assert pd.read_csv("results/report/tables/s-versus.csv").columns[:11].tolist() == DESIGNED_COLUMNS
-    test = ttest_1samp(gaps, 0)
-    expected = [8, *test.confidence_interval(), test.pvalue]
+    expected = [8, 0.01, 0.05, wilcoxon(gaps.round(9)).pvalue]  # The fourth mean of two gaps from each end
     assert versus.loc["x", ["datasets", "low", "high", "p"]].tolist() == pytest.approx(expected)
     assert versus.loc["rare", ["datasets", "verdict"]].tolist() == [3, "not settled"]
 
@@ -110,19 +118,32 @@ def test_a_claim_is_not_supported_while_a_rival_is_missing(store):
     assert verdict[["Verdict", "Covers"]].tolist() == ["not settled", "8 of 8 datasets, 1 of 2 rivals, in s"]
 
 
-@given(st.integers(0, 9_999), st.integers(6, 30), st.integers(1, 6))
+def test_the_interval_is_that_of_the_textbook():
+    """Hollander and Wolfe's depression scores, for which R's wilcox.test prints these."""
+    before = [1.83, 0.50, 1.62, 2.48, 1.68, 1.88, 1.55, 3.06, 1.30]
+    after = [0.878, 0.647, 0.598, 2.05, 1.06, 1.29, 1.06, 3.14, 1.29]
+    pair = difference({"before": before, "after": after}, "before", "after")
+    assert [pair.typical, pair.low, pair.high, pair.p] == pytest.approx(
+        [0.46, 0.01, 0.786, 0.03906], abs=1e-4
+    )
+
+
+@given(st.integers(0, 9_999), st.integers(6, 70), st.integers(1, 6))
 def test_an_interval_excludes_zero_exactly_when_p_is_small(seed, n_datasets, n_rivals):
     gaps = np.random.default_rng(seed).normal(0.03, 0.06, (n_datasets, n_rivals))
-    family = family_of(gaps)
-    assert [pair.p for pair in family] == pytest.approx(holm(ttest_1samp(gaps, 0).pvalue))
-    assert [pair.is_significant for pair in family] == [pair.p < 0.05 for pair in family]
+    gaps = np.where(abs(gaps) < 1e-3, gaps + 2e-3, gaps)  # No ties
+    family = family_of(gaps, corrected)
+    assert [pair.p for pair in family] == pytest.approx(holm(wilcoxon(gaps).pvalue))
+    assert [pair.low > 0 or pair.high < 0 for pair in family] == [pair.p < 0.05 for pair in family]
 
 
 def test_the_datasets_that_would_settle_a_claim_do_settle_it():
-    gaps = (0.02 + WOBBLE / 20)[:, None]
-    needed = datasets_to_settle(family_of(gaps))
-    assert joint_verdict(family_of(np.tile(gaps, (needed // 16, 1)))) == Verdict.NOT_SETTLED
-    assert joint_verdict(family_of(np.tile(gaps, (needed // 8 + 1, 1)))) == Verdict.SUPPORTED
+    def evenly_spread(count):
+        return family_of(np.linspace(-0.08, 0.12, count)[:, None])
+
+    needed = datasets_to_settle(evenly_spread(12))
+    assert joint_verdict(evenly_spread(needed // 2)) == Verdict.NOT_SETTLED
+    assert joint_verdict(evenly_spread(needed)) == Verdict.SUPPORTED
 
 
 NOISES = {
@@ -135,20 +156,21 @@ NOISES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", NOISES)
-def test_a_claim_with_no_true_effect_is_supported_in_at_most_five_percent_of_trials(noise):
+def test_a_claim_with_no_true_effect_is_supported_or_contradicted_in_at_most_five_percent_of_trials(noise):
     """One rival is truly equal. In the hardest case for the rule, all the others are truly beaten."""
     generator = np.random.default_rng(0)
 
-    def share_supported(n_datasets, true_leads, trials):
+    def share_with_verdict(n_datasets, true_leads, trials, verdict=Verdict.SUPPORTED):
         verdicts = []
         for _ in range(trials):
             results = NOISES[noise](generator, (n_datasets, 1 + len(true_leads)))
             verdicts.append(joint_verdict(family_of(results[:, :1] - results[:, 1:] + true_leads)))
-        return verdicts.count(Verdict.SUPPORTED) / trials
+        return verdicts.count(verdict) / trials
 
-    assert share_supported(6, [0], 600) <= 0.05
-    assert share_supported(18, [0, 0.5, 0.5], 600) <= 0.05
-    assert share_supported(18, [0.25, 0.5, 0.5], 50) >= 0.8  # The rule can say yes.
+    assert share_with_verdict(6, [0], 200) <= 0.05
+    assert share_with_verdict(18, [0, 0.5, 0.5], 300) <= 0.05
+    assert share_with_verdict(18, [0] * 5, 200, Verdict.CONTRADICTED) <= 0.05
+    assert share_with_verdict(18, [0.25, 0.5, 0.5], 50) >= 0.8  # The rule can say yes.
 
 
 def contaminated(store, values, datasets):

@@ -8,10 +8,11 @@ import numpy as np
 from sweeps.data.resolving import names_in
 from sweeps.reports.comparison.compared import Comparison
 from sweeps.reports.comparison.rules import (
+    CLOSE_MEAN,
     FEWEST_DATASETS,
     Difference,
     Verdict,
-    corrected,
+    as_one_claim,
     datasets_to_settle,
     difference,
     joint_verdict,
@@ -27,6 +28,7 @@ class Judged:
     claim: Claim
     differences: list[Difference]
     places: dict[str, tuple[int, int] | None]  # By mean, and among how many: here, untuned and published
+    close_columns: tuple[int, int]  # Whose mean is near the printed one, and of how many that have one
     claimed_datasets: int
     datasets: int  # Of those, with a result for every column of the claim that ran
     other_datasets: int
@@ -97,9 +99,7 @@ def judge(comparison: Comparison, claim: Claim) -> Judged:
     if claim.by == "mean":
         differences = comparison.against(claim.column, rivals)
     else:
-        differences = corrected(
-            [difference(here.sign * here.values, claim.column, rival) for rival in rivals]
-        )
+        differences = [difference(here.sign * here.values, claim.column, rival) for rival in rivals]
     untuned = here.with_numbers(_claimed_numbers(comparison.untuned, claim, metric, main))
     published = here.with_numbers(_claimed_numbers(results, claim, f"published {metric}", main))
     places = {"here": _place(here, claim.column)}
@@ -111,7 +111,9 @@ def judge(comparison: Comparison, claim: Claim) -> Judged:
     names = claim.datasets or [*record.datasets, *record.missing_datasets]
     claimed = set().union(*(names_in(name) or {name} for name in names))
     counts = len(claimed), len(ran & claimed), len(ran - claimed), claim.rivals or len(rivals)
-    return Judged(results, claim, differences, places, *counts)
+    printed = (published.values - here.values).loc[here.datasets, here.columns].mean().dropna()
+    n_close = int((printed.abs() <= CLOSE_MEAN).sum()), len(printed)
+    return Judged(results, claim, as_one_claim(differences), places, n_close, *counts)
 
 
 def strongest(claims: Sequence[Judged]) -> dict[str, Judged]:

@@ -1,7 +1,7 @@
 """The rules behind every p-value and verdict. Nothing else in the reports knows which test they use.
 
-Two columns are compared by a paired t-test over datasets. The interval is that test's own, widened by the
-same factor as its p-value. So it excludes zero exactly when p is below 0.05, and decides the verdict.
+Two columns are compared by Wilcoxon's signed-rank test over datasets (Demšar, 2006). The interval is that
+test's own, of Hodges and Lehmann, and is widened by the same factor as its p-value.
 """
 
 import math
@@ -14,10 +14,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from sweeps.reports.comparison import signed_ranks
+
 DECIMALS = 4  # Values that agree to this many are ties.
 FEWEST_DATASETS = 6  # With five, a coin gives one side every win more often than 1 time in 20.
 SIGNIFICANCE = 0.05
 NEGLIGIBLE = 0.01
+CLOSE_MEAN = 0.05  # A column whose mean is this near the printed one has come out again.
 MOST_PROJECTED_DATASETS = 10_000
 _PROJECTED_DATASETS = (*range(FEWEST_DATASETS, 20), 20, 25, 30, 40, 50, 60, 80, 100, 150, 200, 300, 500)
 _PROJECTED_DATASETS += (1_000, 2_000, 5_000, MOST_PROJECTED_DATASETS)
@@ -37,13 +40,23 @@ class Difference:
 
     column: str
     rival: str
-    datasets: int
+    gaps: tuple[float, ...]  # By dataset. Those between values that tie are 0.
     mean: float
-    spread: float  # The standard deviation over datasets
-    wins: int
-    losses: int
     share: float | None = None  # Of anomalies among the training rows
     correction: float = 1.0  # The factor by which the other comparisons raise its p-value
+    correction_against: float = 1.0  # A further one, which only a contradiction must overcome
+
+    @property
+    def datasets(self) -> int:
+        return len(self.gaps)
+
+    @property
+    def wins(self) -> int:
+        return sum(gap > 0 for gap in self.gaps)
+
+    @property
+    def losses(self) -> int:
+        return sum(gap < 0 for gap in self.gaps)
 
     @property
     def ties(self) -> int:
@@ -53,52 +66,51 @@ class Difference:
     def is_tested(self) -> bool:
         return self.datasets >= FEWEST_DATASETS
 
-    @cached_property
+    @property
     def uncorrected_p(self) -> float:
-        if not self.is_tested:
-            return math.nan
-        if self.mean == 0:
-            return 1.0
-        if self.spread == 0:
-            return 0.0
-        from scipy.special import stdtr  # Slow to import, and most commands test nothing.
-
-        t = abs(self.mean) / self.spread * math.sqrt(self.datasets)
-        return float(2 * stdtr(self.datasets - 1, -t))
+        return signed_ranks.p_value(self.gaps) if self.is_tested else math.nan
 
     @property
     def p(self) -> float:
-        return min(self.uncorrected_p * self.correction, 1.0) if self.is_tested else math.nan
+        return float(np.minimum(self.uncorrected_p * self.correction, 1))
+
+    @property
+    def p_against(self) -> float:
+        return float(np.minimum(self.p * self.correction_against, 1))
 
     @cached_property
-    def _margin(self) -> float:
+    def _estimate(self) -> tuple[float, float, float]:
         if not self.is_tested:
-            return math.nan
-        from scipy.special import stdtrit
+            return math.nan, math.nan, math.nan
+        return signed_ranks.estimate(self.gaps, SIGNIFICANCE / self.correction)
 
-        t = stdtrit(self.datasets - 1, 1 - SIGNIFICANCE / self.correction / 2)
-        return float(t * self.spread / math.sqrt(self.datasets))
+    @property
+    def typical(self) -> float:
+        """What the interval is about. One very large gap moves it no more than any other."""
+        return self._estimate[0]
 
     @property
     def low(self) -> float:
-        return self.mean - self._margin
+        """NaN where there are too few datasets for an interval, after the correction."""
+        return self._estimate[1]
 
     @property
     def high(self) -> float:
-        return self.mean + self._margin
+        return self._estimate[2]
 
     @property
     def is_significant(self) -> bool:
-        return self.low > 0 or self.high < 0
+        """The two conditions differ only where gaps tie."""
+        return self.p < SIGNIFICANCE and (self.low > 0 or self.high < 0)
 
     @property
     def verdict(self) -> Verdict:
         """On `column` being better than `rival`. A lead that is sure but negligible is no lead."""
         if self.low >= -NEGLIGIBLE and self.high <= NEGLIGIBLE:
             return Verdict.NO_REAL_DIFFERENCE
-        if self.low > 0:
+        if self.is_significant and self.low > 0:
             return Verdict.SUPPORTED
-        if self.high < 0:
+        if self.is_significant and self.p_against < SIGNIFICANCE:
             return Verdict.CONTRADICTED
         return Verdict.NOT_SETTLED
 
@@ -108,20 +120,14 @@ def difference(
 ) -> Difference:
     """`merits` is datasets by columns: higher is better, and NaN is incomplete. A column may be absent."""
     if column not in merits or rival not in merits:
-        return Difference(column, rival, 0, math.nan, math.nan, 0, 0, share)
+        return Difference(column, rival, (), math.nan, share)
     own, other = np.asarray(merits[column], float), np.asarray(merits[rival], float)
+    is_shared = ~np.isnan(own - other)
+    own, other = own[is_shared], other[is_shared]
     gaps = (own - other).round(_ROUNDING_NOISE)
-    gaps = gaps[~np.isnan(gaps)]
-    return Difference(
-        column,
-        rival,
-        datasets=len(gaps),
-        mean=float(gaps.mean()) if len(gaps) else math.nan,
-        spread=float(gaps.std(ddof=1)) if len(gaps) > 1 else math.nan,
-        wins=int((own.round(DECIMALS) > other.round(DECIMALS)).sum()),
-        losses=int((own.round(DECIMALS) < other.round(DECIMALS)).sum()),
-        share=share,
-    )
+    mean = float(gaps.mean()) if len(gaps) else math.nan
+    gaps[own.round(DECIMALS) == other.round(DECIMALS)] = 0
+    return Difference(column, rival, tuple(gaps.tolist()), mean, share)
 
 
 def holm_factors(p_values: Sequence[float]) -> list[float]:
@@ -141,6 +147,15 @@ def corrected(family: Sequence[Difference]) -> list[Difference]:
     return [replace(member, correction=factor) for member, factor in zip(family, factors, strict=True)]
 
 
+def as_one_claim(family: Sequence[Difference]) -> list[Difference]:
+    """Support needs all to pass, and so no correction. Any one can contradict the claim, which needs one."""
+    factors = holm_factors([member.uncorrected_p for member in family])
+    return [
+        replace(member, correction=1.0, correction_against=factor)
+        for member, factor in zip(family, factors, strict=True)
+    ]
+
+
 def joint_verdict(family: Sequence[Difference]) -> Verdict:
     """Every comparison must pass, so the worst one decides."""
     verdicts = {member.verdict for member in family}
@@ -151,41 +166,26 @@ def joint_verdict(family: Sequence[Difference]) -> Verdict:
 
 
 def datasets_to_settle(family: Sequence[Difference]) -> float:
-    """About how many datasets in all would give a verdict, if each mean and spread stayed as it is.
+    """About how many datasets in all would give a verdict, if the gaps stayed like these.
 
-    NaN where a comparison has no spread yet, and infinite beyond `MOST_PROJECTED_DATASETS`.
+    NaN where a comparison has no interval yet, and infinite beyond `MOST_PROJECTED_DATASETS`.
     """
-    if not family or any(math.isnan(member.spread) for member in family):
+    if not family or any(math.isnan(member.low) for member in family):
         return math.nan
     fewest = min(member.datasets for member in family)
     for count in _PROJECTED_DATASETS:
-        if count > fewest:
-            projected = [replace(member, datasets=max(count, member.datasets)) for member in family]
-            if joint_verdict(corrected(projected)) != Verdict.NOT_SETTLED:
-                return count
+        intervals = [_projected_interval(member, count) for member in family]
+        is_refuted = any(high < 0 or (low >= -NEGLIGIBLE and high <= NEGLIGIBLE) for low, high in intervals)
+        if count > fewest and (is_refuted or all(low > 0 for low, _ in intervals)):
+            return count
     return math.inf
 
 
-def wilcoxon_p(merits: pd.DataFrame, pairs: Sequence[tuple[str, str]]) -> list[float]:
-    """Of the signed-rank test for each pair; NaN with too few datasets. No verdict rests on it."""
-    from scipy import stats
-
-    rounded = {column: values.to_numpy().round(DECIMALS) for column, values in merits.items()}
-    p_values = [math.nan] * len(pairs)
-    # SciPy is quick only with many samples at once, but picks one method for them all.
-    alike: dict[tuple[int, bool], dict[int, np.ndarray]] = {}
-    for at, (column, rival) in enumerate(pairs):
-        gaps = (rounded[column] - rounded[rival]).round(DECIMALS)
-        if np.isfinite(gaps).sum() >= FEWEST_DATASETS:
-            gaps = gaps[np.isfinite(gaps) & (gaps != 0)]
-            alike.setdefault((len(gaps), len(set(abs(gaps))) < len(gaps)), {})[at] = gaps
-    for (size, _), samples in alike.items():
-        found = (
-            stats.wilcoxon(np.array([*samples.values()]), axis=1).pvalue if size else np.ones(len(samples))
-        )
-        for at, p in zip(samples, found, strict=True):
-            p_values[at] = float(p)
-    return p_values
+def _projected_interval(pair: Difference, count: int) -> tuple[float, float]:
+    shrunk = math.sqrt(min(1, pair.datasets / count))
+    return pair.typical + shrunk * (pair.low - pair.typical), pair.typical + shrunk * (
+        pair.high - pair.typical
+    )
 
 
 def friedman_p(merits: pd.DataFrame) -> float:

@@ -22,12 +22,14 @@ def searches(comparison: Comparison) -> list[str]:
     for cell in comparison.results.by_share[comparison.main.share].cells:
         if cell.tried > 1 and cell.keys and cell.sampler in ("grid", "random") and not cell.tuned_by:
             by_column.setdefault(cell.column, cell)
-    tried = comparison.results.settings_tried
-    first_columns = {
-        (cell.method, frozenset(map(to_json, tried[column]))): column
-        for column, cell in reversed(by_column.items())
-    }
-    columns = [column for column in by_column if column in first_columns.values()]
+    # Under a fixed protocol, a rule that holds rows out has other fits of the same settings.
+    tried, columns = comparison.results.settings_tried, []
+    seen: set[object] = set()
+    for column, cell in by_column.items():
+        names: set[object] = {tuple(cell.keys[0]), (cell.method, frozenset(map(to_json, tried[column])))}
+        if names.isdisjoint(seen):
+            columns.append(column)
+        seen |= names
     if not columns or len(comparison.main.datasets) < 2:
         return []
     return [column for column in columns if column in comparison.under("transfer").columns]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mcm.errors import InputError, unknown_name
 from sweeps.reports.comparison.compared import Comparison
-from sweeps.reports.comparison.rules import Difference, difference, wilcoxon_p
+from sweeps.reports.comparison.rules import Difference, difference
 from sweeps.reports.comparison.standings import mean_and_spread
 from sweeps.reports.results import Results, join_runs, results_of
 from sweeps.reports.results.study import place
@@ -115,6 +115,7 @@ def changes(first: Results, second: Results, metric_name: str | None, columns: l
         test = difference(-by_dataset if metric.lower_is_better else by_dataset, "second", "first")
         if columns and first.study.record == second.study.record and metric == second.study.metric:
             test = Comparison(second).between(after, before, share)  # As its report shows it
-        (wilcoxon,) = wilcoxon_p(by_dataset, [("second", "first")])
-        cells = cells.assign(p_datasets=wilcoxon, lead=test.mean, low=test.low, high=test.high, p=test.p)
+        cells = cells.assign(
+            p_datasets=test.uncorrected_p, lead=test.mean, low=test.low, high=test.high, p=test.p
+        )
         yield Change(metric, share, cells, tuple(by_dataset.mean()), test)

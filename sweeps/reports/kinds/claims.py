@@ -24,6 +24,7 @@ def _columns(comparisons: list[_Comparison]) -> Columns:
         "rival": [study.label(pair.rival) for _, study, pair, _ in comparisons],
         **difference_columns([pair for _, _, pair, _ in comparisons]),
         "verdict": [verdict for *_, verdict in comparisons],
+        "typical": [Value(pair.typical, is_signed=True) for _, _, pair, _ in comparisons],
     }
 
 
@@ -57,6 +58,7 @@ def verdicts_table(claims: Sequence[Judged]) -> Table:
         "Claim": named.values(),
         "Verdict": [judged.verdict for judged in named],
         "Evidence": [say("claims.evidence", judged, leading[judged.claim.text], rules) for judged in named],
+        "Printed numbers": [say("claims.printed", judged, rules) for judged in named],
         "Covers": [say("claims.covers", judged) for judged in named],
     }
     for view in ("here", "untuned", "published"):
@@ -77,7 +79,8 @@ def claims_table(claims: Sequence[Judged]) -> Table:
             to_settle.append(say("claims.what_is_missing", judged, rules))
     columns = _columns(comparisons)
     columns["at share"], columns["to settle"] = shares, to_settle
-    hidden = ("to settle",) if any(share.text for share in shares) else ("at share", "to settle")
+    columns["holm p"] = [Value(pair.p_against) for _, _, pair, _ in comparisons]
+    hidden = ("to settle", "holm p", *(() if any(share.text for share in shares) else ("at share",)))
     caption = say("claims.comparisons", claims, rules)
     return _finished(
         table("The comparisons behind the verdicts", columns, caption, csv_only=hidden), CLAIMS, claims

@@ -57,9 +57,10 @@ def statistics(results: Results, comparison: Comparison) -> Iterator[Table]:
         part.capitalize(): found[part] for part in ("datasets", "wins", "ties", "losses", "difference")
     }
     if is_tested := any(pair.is_tested for pair in pairs):
-        wilcoxon = np.array(rules.wilcoxon_p(main.values, [(pair.column, pair.rival) for pair in pairs]))
+        wilcoxon = np.array([pair.uncorrected_p for pair in pairs])
         ranked = np.where([pair.rival in main.columns for pair in pairs], wilcoxon, np.nan)
         holm = np.minimum(ranked * rules.holm_factors(ranked.tolist()), 1)
+        columns["Typical"] = [Value(pair.typical, is_signed=True) for pair in pairs]
         columns |= {"Low": found["low"], "High": found["high"], "p": found["p"]}
         columns |= {"Wilcoxon p": map(Value, wilcoxon), "Holm p": map(Value, holm)}
     if len(main.datasets) >= fewest and len(main.columns) > 2:

@@ -40,6 +40,12 @@ class Arm:
     start: str = "defaults"
     rule: str | None = None  # Where it is not the study's
     resources: Resources | None = None
+    cpu_caps: dict[str, int] = field(default_factory=dict)  # By dataset
+
+    def fixed_on(self, source: Source, device: str) -> Params:
+        """The values that no search changes. A cap yields to any other value, so that it can be lifted."""
+        is_capped = device == "cpu" and source.name in self.cpu_caps
+        return ({"max_train_rows": self.cpu_caps[source.name]} if is_capped else {}) | self.tuning.fixed
 
     def values(self) -> Iterator[Any]:
         """Every value that it names for any parameter."""

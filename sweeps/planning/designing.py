@@ -227,7 +227,13 @@ class _Designer:
         if study.max_train_rows and "max_train_rows" not in tuning.space.values:
             tuning = replace(tuning, fixed={"max_train_rows": study.max_train_rows} | tuning.fixed)
         sources = _subset(self._sources(tuple(entry.datasets or study.datasets)), entry.most_datasets)
-        return Arm(label_shown, method, sources, tuning, axes, variant, start, resources=entry.resources)
+        for name in entry.cpu_caps.keys() - {source.name for source in sources}:
+            if name not in names_in(name):
+                raise unknown_name(
+                    f"dataset in the cpu_caps of {label}:", name, [one.name for one in sources]
+                )
+        arm = Arm(label_shown, method, sources, tuning, axes, variant, start)
+        return replace(arm, resources=entry.resources, cpu_caps=entry.cpu_caps)
 
 
 def _ensemble_members(entries: dict[str, Entry]) -> set[str]:

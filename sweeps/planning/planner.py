@@ -158,7 +158,8 @@ class Planner:
     ) -> SearchedCell | TunedCell:
         study, changes = design.study, arm.variant | cell.axes
         if arm.start == "defaults":
-            search = self._search(arm, design, source, split, arm.tuning.fixed | changes, study.measure)
+            fixed = arm.fixed_on(source, self._hardware.device) | changes
+            search = self._search(arm, design, source, split, fixed, study.measure)
             return _searched(cell, search, may_blend=not study.measure)
 
         start = self._start(arm, design, source, split)
@@ -201,7 +202,7 @@ class Planner:
 
     def _start(self, arm: Arm, design: Design, source: Source, split: SplitSpec) -> Search:
         """The search on the real, clean data whose winner the arm starts from."""
-        fixed = _published_setting(arm, source) | arm.tuning.fixed
+        fixed = _published_setting(arm, source) | arm.fixed_on(source, self._hardware.device)
         values = repr([fixed, arm.tuning.space, arm.tuning.sampling, design.study.seeds])
         clean = replace(split, train_contamination=0.0, contamination_reserve=0.0, anomaly_type=None)
         name = clean, arm.method.name, arm.rule or design.rule, values

@@ -8,7 +8,7 @@ from sweeps.values import untyped_json
 
 # In these, runs of a study may differ and still fill one table.
 _NO_CONDITIONS = ("methods", "datasets", "report", "description", "metrics", "reuse_shipped")
-_NO_SETUP = ("method", "datasets", "most_datasets", "resources")  # Likewise, for one entry
+_NO_SETUP = ("method", "datasets", "most_datasets", "resources", "cpu_caps")  # Likewise, for one entry
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ methods:
   lof:
   ocsvm:
   ecod:
-  deepsvdd:
-  dagmm:
-  goad:
-  neutralad:
-  icl:
-  mcm: {start: tuned}
+  # On all of Census, one fit of MCM would take a core about 15 hours.
+  deepsvdd: &capped {cpu_caps: {census: 5000}}
+  dagmm: *capped
+  goad: *capped
+  neutralad: *capped
+  icl: *capped
+  mcm: {<<: *capped, start: tuned}
   norm: {search: {scaling: [none, standard]}}
-  autoencoder: {search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}}
+  autoencoder: {<<: *capped, search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}}
 report:
   controls: [norm, autoencoder]
   about:

@@ -7,9 +7,9 @@ methods:
   lof:
   ocsvm:
   ecod:
-  mcm: {start: published}
+  mcm: {start: published, cpu_caps: &caps {census: 5000}}
   norm: {search: {scaling: [none, standard]}}
-  autoencoder: {search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}}
+  autoencoder: {search: {lr: [1e-4, 1e-3, 5e-3, 0.01, 0.05, 0.1]}, cpu_caps: *caps}
 report:
   controls: [norm, autoencoder]
   about:

@@ -120,6 +120,7 @@ class Entry(Strict):
     higher_is: Literal["anomalous", "normal"] | None = None  # What a high score means
     datasets: Names | None = None  # Its own, which `-d` leaves alone
     most_datasets: Annotated[int, Field(ge=1)] | None = None  # A costly method gets a random subset.
+    cpu_caps: dict[str, Annotated[int, Field(ge=2)]] = {}  # By dataset: `max_train_rows` without a GPU
     files: Annotated[list[str], BeforeValidator(_names)] = []  # The data that a user's method opens
     resources: Resources | None = None
     ensemble: Names | None = None  # In place of a method: the labels of the entries to average

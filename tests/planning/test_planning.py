@@ -71,6 +71,15 @@ def test_every_built_in_study_plans(name):
     assert all(cell.keys for cell in cells if cell.method != "ensemble")  # Those wait for their members.
 
 
+def test_a_cap_for_processors_reaches_only_its_dataset_and_can_be_lifted():
+    def caps(**options):
+        plan = planner_for("published", datasets=["census", "wine"], methods=["mcm"], **options).plan
+        return {fit.split.dataset: fit.params["max_train_rows"] for fit in plan.fits.values()}
+
+    assert caps() == {"census": 5_000, "wine": 0}
+    assert caps(device="cuda") == caps(overrides={"max_train_rows": [0]}) == {"census": 0, "wine": 0}
+
+
 def test_variants_wait_for_tuning_and_start_from_its_winner():
     planner = planner_for("ablation", overrides={"diversity_weight": [5, 50], "epochs": [3]})
     first = planner.plan

@@ -19,8 +19,10 @@ from jinja2 import Template
 from matplotlib.figure import Figure
 
 import sweeps
+from sweeps.methods.mcm.development import DEVELOPED_ON
 from sweeps.reports.build import overview_of
 from sweeps.reports.comparison import Comparison
+from sweeps.reports.comparison.rules import difference
 from sweeps.reports.kinds import summary
 from sweeps.reports.kinds.claims import verdicts_table
 from sweeps.reports.kinds.registry import KINDS
@@ -109,11 +111,28 @@ class Shipped:
         ]
         return Table("", "", "", ["Study", "Datasets", "Seeds", "Complete cells"], rows)
 
+    def auto_table(self) -> Table:
+        """Each blend's gain over its method's default column, and beside that what test labels would add."""
+        merits, picked = self.arena.main.merits, self.arena.under("test").merits
+        is_unseen = ~merits.index.isin(DEVELOPED_ON)
+        rows: list[Row] = []
+        for default in ("knn", "lof", "ocsvm", "mcm-small", "iforest", "knn-scaled"):
+            blend = f"{default}-auto"
+            gains = [difference(merits[chosen], blend, default) for chosen in (~is_unseen, is_unseen)]
+            with_labels = (picked[blend] - merits[default])[is_unseen].mean()
+            texts = [say("claims.difference", gain) for gain in gains]
+            rows.append(
+                [default, *texts, Value(with_labels, is_signed=True), f"{gains[1].mean / with_labels:.0%}"]
+            )
+        header = ["Method", "Development sets", "Other sets", "Test-picked there", "Share"]
+        return Table("", "", "", header, rows)
+
     def passages(self) -> dict[str, str]:
         leaders = table_of(self.arena, "leaders")
         return {
             "reproduction": bullets(summary.answers(self.overview)),
             "arena": bullets(summary.advice(self.overview)),
+            "auto-table": grid(self.auto_table()),
             "arena-table": "\n\n".join([grid(leaders), leaders.caption, *leaders.notes]),
         }
 

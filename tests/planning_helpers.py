@@ -15,5 +15,5 @@ def rounds_of(planner, merit=lambda fit: 0.5):
     while new := [fit for key, fit in planner.plan.fits.items() if key not in results]:
         rounds.append(new)
         results |= {fit.key: Scorecard("ok", 0.5, merit(fit), merit(fit), merit(fit)) for fit in new}
-        planner.advance()
+        planner.combine()
     return rounds

@@ -40,9 +40,7 @@ class Combiner:
         return not cell.waiting and all(key in self._results for by_seed in cell.keys for key in by_seed)
 
     def _blend_of_search(self, cell: Cell, rule: str) -> list[str]:
-        if not self._is_over(cell) or any(
-            self._results[key].has_old_probes for own in cell.keys for key in own
-        ):
+        if not self._is_over(cell):
             return []
         keys = []
         for by_seed in cell.keys:
@@ -50,7 +48,11 @@ class Combiner:
             if len(sound) < 2:
                 keys.append(sound[0].key if sound else by_seed[cell.default])
                 continue
-            blend = ensembles.blend_of(sound, rule, BLEND)
+            kinds_of_probe = {self._results[fit.key].has_old_probes for fit in sound}
+            if len(kinds_of_probe) > 1:  # Only where the cell's own rule goes by no probes
+                return []
+            marks = ("old-probes",) if kinds_of_probe == {True} else ()
+            blend = replace(ensembles.blend_of(sound, rule, BLEND), marks=marks)
             self._plan.blends[blend.key] = blend
             if rule == self._rule_of(cell):
                 self._plan.needed_blends.add(blend.key)

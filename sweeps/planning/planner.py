@@ -66,6 +66,7 @@ class Planner:
         self._starts: dict[tuple[object, ...], Search] = {}  # Arms of all studies share these.
         self._open: list[_OpenCell] = []
         self._tuning_keys: dict[str, set[str]] = {}  # By study
+        self._has_old_probes = any(own.has_old_probes and not own.is_shipped for own in results.values())
         self._combiners: list[Combiner] = []
         for design in designs:
             self._add_study(design)
@@ -150,7 +151,7 @@ class Planner:
         if _NEW_PROBES in fit.marks:
             return fit
         fit = replace(fit, split=fit.split.for_choosing())
-        renewed, stored = replace(fit, marks=(*fit.marks, _NEW_PROBES)), self._results.get(fit.key)
+        renewed, stored = _renewed(fit), self._results.get(fit.key)
         return renewed if renewed.key in self._results or (stored and stored.has_old_probes) else fit
 
     def _cell(
@@ -193,12 +194,24 @@ class Planner:
         if is_judged:
             split = split.for_choosing()
 
-        def make_fit(chosen: Params, split: SplitSpec) -> Fit:
-            fit = self._fit(arm.method, source, measure, chosen, split)
-            return self._judged(fit) if is_judged else fit
-
         splits = [replace(split, seed=seed) for seed in design.study.seeds]
-        return Search(fixed, space, sampling, rule, splits, arm.method.defaults(split.protocol), make_fit)
+        as_stored = partial(self._fit, arm.method, source, measure)
+        search = Search(fixed, space, sampling, rule, splits, arm.method.defaults(split.protocol), as_stored)
+        if not is_judged or self._is_stored_with_old_probes(search):
+            return search
+        return replace(search, make_fit=lambda chosen, split: self._judged(as_stored(chosen, split)))
+
+    def _is_stored_with_old_probes(self, search: Search) -> bool:
+        """Such a search stays as it is. Only one that must go on needs its fits' probes to be alike."""
+        if not self._has_old_probes:
+            return False
+        progress = replace(search).progress(self._results)
+        if progress.needs or any(_renewed(fit).key in self._results for fit in progress.fits()):
+            return False
+        stored = [self._results.get(fit.key) for fit in progress.fits()]
+        return all(
+            own and not own.is_shipped and (own.has_old_probes or own.status != "ok") for own in stored
+        )
 
     def _start(self, arm: Arm, design: Design, source: Source, split: SplitSpec) -> Search:
         """The search on the real, clean data whose winner the arm starts from."""
@@ -225,6 +238,10 @@ class Planner:
             timed_on = self._hardware.device if method.uses_gpu else "cpu"
             marks = (*marks, self._hardware.names.get(timed_on, timed_on))
         return self._stored_as(Fit(split, setting, measure, timed_on, marks))
+
+
+def _renewed(fit: Fit) -> Fit:
+    return replace(fit, marks=(*fit.marks, _NEW_PROBES))
 
 
 def _searched(cell: Cell, search: Search, *, may_blend: bool) -> SearchedCell:

@@ -53,7 +53,7 @@ class Search:
     defaults: Params  # The method's
     make_fit: Callable[[Params, SplitSpec], Fit]
     # Optuna's rounds so far. Results are only ever added, so a round once asked for stays as it is.
-    _rounds: list[Progress] = field(default_factory=list)
+    _rounds: list[Progress] = field(default_factory=list, init=False)
 
     def progress(self, results: Results) -> Progress:
         epochs = (self.defaults | self.fixed).get("epochs")

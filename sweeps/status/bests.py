@@ -1,6 +1,7 @@
 """Each column's best so far, which is what the study's own rule picks among the stored fits."""
 
 import math
+from dataclasses import replace
 from statistics import fmean
 
 from sweeps.reports.output import Row, Table, Value
@@ -17,7 +18,8 @@ def bests_table(study: StudyRecord, results: Results) -> Table | None:
     selection = Selection(study, results)
 
     def best(cell: Cell) -> float:
-        # A blend is made when its search is over. Until then, its best single setting stands in.
+        if cell.blends and not all(key in results for key in selection.keys(cell)):
+            cell = replace(cell, blends={})  # Until a blend is made, its best single setting stands in.
         chosen = [results[key] for key in selection.keys(cell) if key in results] if cell.keys else []
         values = [result.value(metric.column) for result in chosen if result.status == "ok"]
         return fmean(values) if values else math.nan

@@ -110,7 +110,8 @@ def results_of(fits: pd.DataFrame) -> list[Result]:
 
 def has_scores(fits: pd.DataFrame) -> pd.Series:
     """Which of these rows have their scores in the store. Shipped fits come without."""
-    return (fits["auc_pr"].notna() | fits["probe_auc"].notna()) & ~fits["shipped"]
+    was_scored = fits["auc_pr"].notna() | fits["probe_auc"].notna()
+    return was_scored & (fits["status"] == "ok") & ~fits["shipped"]
 
 
 def own_column(reference: str, digest: str) -> str:

@@ -32,6 +32,7 @@ class Scorecard(NamedTuple):
     probe_auc: float = math.nan
     f1: float = math.nan
     has_old_probes: bool = False  # Then its `probe_auc` cannot be compared with a new fit's.
+    is_shipped: bool = False
     own: Mapping[str, float] = {}  # Users' metrics and rules, by column
 
     def value(self, column: str) -> float:
@@ -44,6 +45,7 @@ Results = Mapping[str, Scorecard]  # By key
 def results_by_key(fits: pd.DataFrame) -> dict[str, Scorecard]:
     columns = [fits[name].tolist() for name in ("status", *_STORED_METRICS)]
     columns.append((fits["probe_auc"].notna() & fits["probe_version"].isna()).tolist())
+    columns.append(fits["shipped"].tolist())
     if own_columns := [name for name in fits.columns if is_own_measure(name)]:
         columns.append(fits[own_columns].to_dict("records"))
     return dict(zip(fits["key"].tolist(), map(Scorecard, *columns), strict=True))

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -137,15 +138,21 @@ def test_a_failed_setting_is_left_out_and_the_cell_is_marked():
     assert "†" in Path("results/report/tables/s.md").read_text("utf-8")
 
 
-def test_fits_with_the_old_probes_stay_and_only_a_search_that_goes_by_probes_trains_again(mcm):
-    old = train_inline(study(KNN, "lof:"), select="test", out="source").assign(
-        probe_version=None, shipped=True
-    )
-    Store("results").add(Delivery(results_of(old)))
-    assert "Trained 0 fits" in mcm("run s.yaml --executor inline --no-report --select test").out
-    assert "Trained 6 fits" in mcm("run s.yaml --executor inline --no-report").out
-    assert set(old["key"]) < set(sweeps.load("results")["key"])
-    train_inline("s.yaml", out="fresh")
+def test_a_search_with_the_old_probes_is_reused_whole_and_trained_again_if_it_grows(mcm):
+    old = train_inline(study(KNN, "lof:"), select="test", out="source").assign(probe_version=None)
+    shutil.copytree("source", "results", ignore=shutil.ignore_patterns("fits", "runs"))
+    contents = Store("source").read()
+    for part, fits in old.groupby(old["key"].map(contents.parts)):
+        Store("results").add(Delivery(results_of(fits)), part)
+    out = mcm("run s.yaml --executor inline --no-report").out
+    assert "Trained 0 fits" in out
+    assert "stored by an earlier release" in out
+
+    grown = study(KNN.replace("[1, 10]", "[1, 10, 3]"), "lof:")
+    out = mcm(f"run {grown} --executor inline --no-report").out
+    assert "Trained 9 fits" in out
+    assert "earlier release" not in out
+    train_inline(grown, out="fresh")
     assert weights_by_setting("results", "knn") == weights_by_setting("fresh", "knn")
 
 

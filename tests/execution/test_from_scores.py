@@ -98,7 +98,8 @@ def test_an_ensemble_is_the_mean_of_its_chosen_members_standardised_scores(mcm):
 @pytest.fixture
 def shipped_pair(monkeypatch, tmp_path):
     """A package whose shipped fits are those of PAIR."""
-    fits = train_inline(write("pair.yaml", PAIR), out="source")
+    train_inline(write("pair.yaml", PAIR), out="source")
+    fits = Store("source").read().fits
     Store("package").add(Delivery(results_of(fits.assign(shipped=True))))
     monkeypatch.setattr(shipping, "FOLDER", tmp_path / "package")
 

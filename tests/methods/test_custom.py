@@ -332,7 +332,9 @@ def test_refit_gives_back_the_winner_with_its_stored_scores(mcm, refused, monkey
         FIRST_COLUMN.replace("X[:, 0]", "X[:, self.at]") + "    def __init__(self, at=0): self.at = at",
     )
     methods = "methods: {mcm: {search: {lr: [1e-4, 0.1]}}, 'd.py:D': {search: {at: [0, 1]}}}"
-    train_inline(write("s.yaml", f"datasets: mine.csv\nseeds: 3\n{methods}"), label="bad", set=TINY)
+    train_inline(
+        write("s.yaml", f"datasets: mine.csv\nseeds: 3\nselect: label-free\n{methods}"), label="bad", set=TINY
+    )
     (best, stored), (_, own) = chosen_test_rows("mcm"), chosen_test_rows("d.py:D")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

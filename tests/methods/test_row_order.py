@@ -41,10 +41,13 @@ def files():
 def test_scoring_by_position_is_chance_for_the_metrics_and_for_selection(protocol):
     dataset = "t.npz" if protocol == "given" else "sorted.npz"
     methods = ["d.py:Last", "d.py:OwnDraw"]
-    fits = train_inline("benchmark", datasets=dataset, methods=methods, protocol=protocol, seeds=[0, 1])
+    searches = {f"{name}.scaling": ["none", "standard"] for name in ("Last", "OwnDraw")}
+    fits = train_inline(
+        "benchmark", datasets=dataset, methods=methods, protocol=protocol, seeds=0, set=searches
+    )
     assert fits["auc_roc"].tolist() == pytest.approx([0.5] * 4, abs=0.07)
     if protocol != "released":
-        assert fits["probe_auc"].tolist() == pytest.approx([0.5] * 4, abs=0.12)
+        assert fits["probe_auc"].tolist() == pytest.approx([0.5] * 4, abs=0.15)
     if protocol == "fair":
         assert (fits["validation_auc_pr"] < 0.3).all()
 

@@ -211,7 +211,7 @@ def test_cpu_packs_are_short_and_enough_for_every_worker_and_the_longest_fit_goe
     # Only its steps are so small that a longer stack saves time on a CPU.
     assert {pack.method.name for pack in too_long} <= {"autoencoder"}
     assert len(packs) >= 4 * workers
-    assert packs[0].dataset == "census"
+    assert packs[0].dataset == "fraud"
 
 
 def test_a_gpu_is_filled_even_where_that_takes_long_and_a_lone_fit_is_priced_as_one():
@@ -298,6 +298,7 @@ methods:
         fit = generator.choice(new)
         one_by_one._results[fit.key] = at_once._results[fit.key]
         one_by_one.advance()
+    one_by_one.combine()
     resumed = planner_for(study, seeds=[0, 1], results=at_once._results)
     assert one_by_one.plan.studies == at_once.plan.studies == resumed.plan.studies
     full, wide, _, same = at_once.plan.studies[0].cells

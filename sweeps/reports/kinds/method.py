@@ -154,6 +154,7 @@ class Method:
         return [
             *self.warnings,
             say("method.missing_datasets", self._study.record.missing_datasets),
+            say("method.old_probes", self._entries(filter(results.went_by_old_probes, self._cells))),
             say("method.hidden", self._study.hidden),
             say("method.incomplete", n_incomplete, len(results.cells))
             if any(own.problem for own in values)

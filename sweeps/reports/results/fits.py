@@ -67,6 +67,9 @@ class Fits:
         for name in _OF_THE_HEAVIEST:
             self._columns[name][blend] = self._columns[name][members[0]]
 
+    def have_old_probes(self, keys: Iterable[str]) -> bool:
+        return any(self.scorecards[key].has_old_probes for key in keys if key in self.scorecards)
+
     def blended(self, key: str) -> list[str]:
         """The keys of all that a blend was weighed among, whose time is part of its own."""
         return self.setting[key]["members"] if key in self.weights else []

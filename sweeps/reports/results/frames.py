@@ -130,6 +130,11 @@ class Results:
         heaviest_first = sorted(totals, key=totals.__getitem__, reverse=True)
         return "; ".join(f"{totals[name]:.0%} {name}" for name in heaviest_first)
 
+    def went_by_old_probes(self, cell: Cell) -> bool:
+        rule = self.study.rule_of(cell)
+        by_probes = needs_held_out_rows(rule) and (rule != "validation" or rule in cell.blends)
+        return by_probes and cell.tried > 1 and self._fits.have_old_probes(keys_of(cell))
+
     @cached_property
     def statuses(self) -> dict[str, str]:
         """Of every fit behind these cells, chosen or not."""

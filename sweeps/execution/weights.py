@@ -1,4 +1,4 @@
-"""How much each member counts in a blend. No test row comes here. docs/running.md gives the evidence."""
+"""How much each member counts in a blend. No test row comes here. docs/tuning.md gives the evidence."""
 
 from collections.abc import Mapping, Sequence
 

@@ -16,6 +16,7 @@ from sweeps.data.sources import Source
 from sweeps.fits import UNTESTED, Fit, Measure, Setting, SplitSpec
 from sweeps.methods.base import Method
 from sweeps.methods.capabilities import PublishedSettings
+from sweeps.methods.mcm.development import DEVELOPED_ON
 from sweeps.planning.arms import Arm, Design
 from sweeps.planning.cells import CellPlan, SearchedCell, TunedCell
 from sweeps.planning.combining import Combiner
@@ -285,7 +286,9 @@ def _with_development_sets(report: dict[str, Any], design: Design) -> dict[str, 
     """A leaderboard marks the datasets that flatter a method, also where its study does not name them."""
     known = {}
     for arm in design.arms:
-        if datasets := sorted(arm.method.developed_on.intersection(design.sources)):
+        # The probes, the blend and the scaling `ranks` were developed on searches of the built-in methods.
+        by_search = DEVELOPED_ON if arm.tuning.space.values and not arm.method.reference else frozenset()
+        if datasets := sorted((arm.method.developed_on | by_search).intersection(design.sources)):
             known[arm.label] = datasets
     if not (design.study.report.leaderboard and known):
         return report

@@ -1,7 +1,7 @@
-"""The catalogue's datasets whose test labels shaped AutoMCM's recipe. Its results on them are flattered.
+"""The catalogue's datasets whose test labels shaped AutoMCM and the blends, and so flatter their results.
 
 They are two in every three of `oddbench-100` and of `classic-32`, in alphabetical order, and nslkdd.
-docs/automcm.md says what was tried on them.
+docs/automcm.md and docs/tuning.md say what was tried on them.
 """
 
 DEVELOPED_ON = frozenset({

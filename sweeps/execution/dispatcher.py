@@ -57,7 +57,7 @@ class Dispatcher:
             model: Prices fits, and learns from those that finish.
             deliver: Stores finished fits. It gets each once.
             say: Takes a line for the user.
-            deadline: By `time.monotonic`. After it, no pack is handed out.
+            deadline: By `time.monotonic`. After it, no pack is handed out, so the first entries go first.
         """
         self.say = say
         self.gpus = GpuWatch(self._retry, lambda failures: self._accept(Delivery(failures)), say)
@@ -69,7 +69,7 @@ class Dispatcher:
         self._results = results
         self._model = model
         self._deliver = deliver
-        self._queue = PackQueue(model, self._plan)
+        self._queue = PackQueue(model, self._plan, in_order=deadline is not None)
         self._n_queued = 0
         self._ahead: dict[str, deque[Pack]] = {"cpu": deque(), "cuda": deque()}  # To try again, and first
         self._out: dict[Pack, _Attempt] = {}

@@ -85,7 +85,9 @@ class _Group:
 
 
 class PackQueue:
-    def __init__(self, model: TimeModel, plan: Plan) -> None:
+    def __init__(self, model: TimeModel, plan: Plan, *, in_order: bool = False) -> None:
+        """The longest work goes first, so that a run ends soonest. `in_order` follows the plan instead."""
+        self._in_order = in_order
         self._model = model
         self._plan = plan
         self._groups: dict[str, dict[Hashable, _Group]] = {"cpu": {}, "cuda": {}}
@@ -127,7 +129,7 @@ class PackQueue:
             if group.by_timings:
                 group.prices[-1] = self._model.price(group.runs[-1][-1], device)
         choose = min if least_urgent else max
-        name, group = choose(groups.items(), key=lambda item: item[1].urgency)
+        name, group = choose(groups.items(), key=lambda item: self._urgency(item[1]))
         price = group.prices[-1]
         size = self._size(price, len(group.runs), device, workers) if price else 1
         fits = [fit for run in reversed(group.runs[-size:]) for fit in run]
@@ -150,6 +152,11 @@ class PackQueue:
         for device in self._groups:
             while self.has(device):
                 yield self.take(device, workers[device])
+
+    def _urgency(self, group: _Group) -> tuple[float, ...]:
+        if self._in_order:
+            return (-list(self._plan.fits).index(group.runs[0][0].key),)
+        return group.urgency
 
     def _add_run(self, run: list[Fit]) -> None:
         fit = run[-1]

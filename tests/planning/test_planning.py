@@ -2,6 +2,7 @@ import math
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -195,9 +196,9 @@ def test_unsound_fits_never_win_and_ties_go_to_grid_order():
     assert picks("label-free", [[(math.nan,) * 3, low]]) == [1]
 
 
-def packs_for(*studies, device, workers, **options):
+def packs_for(*studies, device, workers, in_order=False, **options):
     plan = planner_for(*studies, device=device, **options).plan
-    queue = packing.PackQueue(TimeModel(built_in_methods(), catalogue(), device), plan)
+    queue = packing.PackQueue(TimeModel(built_in_methods(), catalogue(), device), plan, in_order=in_order)
     queue.add(plan.fits.values())
     packs = list(queue.drain({"cpu": workers, "cuda": workers}))
     assert sorted(fit.key for pack in packs for fit in pack.fits) == sorted(plan.fits)
@@ -212,6 +213,12 @@ def test_cpu_packs_are_short_and_enough_for_every_worker_and_the_longest_fit_goe
     assert {pack.method.name for pack in too_long} <= {"autoencoder"}
     assert len(packs) >= 4 * workers
     assert packs[0].dataset == "fraud"
+
+
+def test_a_run_that_may_end_early_takes_its_entries_in_their_order():
+    packs = packs_for("portfolio", device="cpu", workers=1, in_order=True, datasets=["cardio"])
+    methods = [name for name, _ in groupby(pack.method.name for pack in packs)]
+    assert methods == ["mcm-auto", "knn", "ocsvm", "mcm", "lof", "iforest"]
 
 
 def test_a_gpu_is_filled_even_where_that_takes_long_and_a_lone_fit_is_priced_as_one():

@@ -37,6 +37,7 @@ OLD_MODELS = [
     ("model-4-mixed-mcm.pickle", "model-4-mixed-rows.csv", "score-mcm"),
     ("model-4-mixed-auto.mcm", "model-4-mixed-rows.csv", "score-auto"),
     ("model-4-mixed-auto.pickle", "model-4-mixed-rows.csv", "score-auto"),
+    ("model-4-mixed-blend.mcm", "model-4-mixed-rows.csv", "score-blend"),
 ]
 
 

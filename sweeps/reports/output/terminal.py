@@ -8,12 +8,13 @@ from rich.text import Text
 from sweeps.reports.output.table import Table, Value
 
 _UNLIMITED = 10_000
+_LONG_CELL = 60  # Characters. A longer list, such as a blend's weights, gets a line for each item.
 
 
 def _grid(table: Table, *, spreads: bool) -> RichTable:
     def cell_text(cell: str | Value) -> Text:
         if isinstance(cell, str):
-            return Text(cell)
+            return Text(cell.replace("; ", "\n") if len(cell) > _LONG_CELL else cell)
         style = {"best": "bold", "second": "underline", None: ""}[cell.place]
         return Text.assemble((cell.main, style), (cell.tail if spreads else cell.marks, "dim"))
 

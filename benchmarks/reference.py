@@ -37,7 +37,7 @@ from sweeps.planning.estimates import TimeModel
 from sweeps.planning.packing import Pack
 from sweeps.planning.plan import Plan
 from sweeps.planning.planner import Hardware, Planner
-from sweeps.store.records import RunRecord
+from sweeps.store.records import RunRecord, StudyRecord
 from sweeps.store.schema import Delivery, results_of
 from sweeps.store.selection import DONE, results_by_key
 from sweeps.store.shipping import FOLDER, copy_shipped, shipped_fits
@@ -161,7 +161,7 @@ def ship(outs: list[str], *, may_lose_cells: bool = False) -> None:
 
     # The fits of an unfinished dataset ship too, so that nobody trains them twice.
     studies = [study for run in RUNS for study in plan_of(run.request, fits).studies]
-    planned = set().union(*(study.keys() | study.blend_keys() for study in studies))
+    planned = set().union(*(_keys_to_ship(study) for study in studies))
     untuned = {key for study in studies for cell in study.cells for key in cell.untuned_keys}
     fits = fits[fits["key"].isin(planned | untuned)].assign(shipped=True)
     fits = fits.sort_values(["method", "dataset", "key"])
@@ -181,10 +181,16 @@ def ship(outs: list[str], *, may_lose_cells: bool = False) -> None:
     print(f"Shipped {len(fits):,} fits in {megabytes:.2f} MB. {len(planned - keys):,} are still missing.")
 
 
+def _keys_to_ship(study: StudyRecord) -> set[str]:
+    """Its fits and their blends. Transfer needs no blend, and may use shipped fits, which have no scores."""
+    cells = [cell for cell in study.cells if cell.rule != "transfer"]
+    return study.keys() | {key for cell in cells for by_seed in cell.blends.values() for key in by_seed}
+
+
 def _refuse_gaps(runs: list[RunRecord], fits: pd.DataFrame) -> None:
     stored = set(fits["key"])
     studies = [study for run in runs for study in run.studies]
-    lacking = [study for study in studies if study.waiting or not study.keys() | study.blend_keys() <= stored]
+    lacking = [study for study in studies if study.waiting or not _keys_to_ship(study) <= stored]
     if unfinished := [study.name for study in lacking]:
         sys.exit(f"Nothing was shipped, as fits of {', '.join(unfinished)} are missing. Train them first.")
 

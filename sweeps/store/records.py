@@ -91,10 +91,6 @@ class StudyRecord:
         candidates = {key for cell in self.cells for by_seed in cell.keys for key in by_seed}
         return candidates.union(self.tuning_keys)
 
-    def blend_keys(self) -> set[str]:
-        """They are not among `keys`, as they are not trained."""
-        return {key for cell in self.cells for by_seed in cell.blends.values() for key in by_seed}
-
     @property
     def waiting(self) -> int:
         return sum(cell.waiting for cell in self.cells)

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from jinja2 import Template
 from matplotlib.figure import Figure
@@ -39,6 +40,8 @@ from sweeps.store.store import Store
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PASSAGE = re.compile(r"(<!-- shipped: ([a-z-]+) -->).*?(<!-- /shipped -->)", re.DOTALL)
+INHERITING = ["ablation", "masking", "diversity-weight", "mask-count", "batch-size", "contamination"]
+STILL_FALLING = 0.2
 
 
 def grid(table: Table, without: Sequence[str] = ()) -> str:
@@ -61,6 +64,11 @@ def values_of(results: Results, column: str) -> dict[str, Value]:
     """By row."""
     own = results.only([column])
     return dict(zip(own.of_cells("row"), cell_values(own, own.study.metric), strict=True))
+
+
+def late_fall(epochs: np.ndarray, losses: np.ndarray) -> float:
+    """The share of its loss that a fit lost in the last quarter of its epochs."""
+    return 1 - losses[-1] / np.interp(0.75 * epochs[-1], epochs, losses)
 
 
 class Shipped:
@@ -111,6 +119,19 @@ class Shipped:
         ]
         return Table("", "", "", ["Study", "Datasets", "Seeds", "Complete cells"], rows)
 
+    def learning_table(self) -> Table:
+        """Where a setting is inherited, the share of MCM's fits that ended while their loss still fell."""
+        rows: list[Row] = []
+        for name in INHERITING:
+            results = self.studies[name]
+            fits = results.chosen[results.chosen["column"].map(results.methods) == "mcm"]
+            pairs = zip(fits["loss_epochs"], fits["losses"], strict=True)
+            still_fell = pd.Series([late_fall(*pair) > STILL_FALLING for pair in pairs], fits["column"])
+            shares = still_fell.groupby(level=0).mean()
+            worst = f"{shares.idxmax()}: {shares.max():.0%}" if shares.nunique() > 1 else ""
+            rows.append([results.study.title, str(len(fits)), f"{still_fell.mean():.0%}", worst])
+        return Table("", "", "", ["Study", "Fits", "Still learning", "Most in"], rows)
+
     def auto_table(self) -> Table:
         """Each blend's gain over its method's default column, and beside that what test labels would add."""
         merits, picked = self.arena.main.merits, self.arena.under("test").merits
@@ -118,13 +139,13 @@ class Shipped:
         rows: list[Row] = []
         for default in ("knn", "lof", "ocsvm", "mcm-small", "iforest", "knn-scaled"):
             blend = f"{default}-auto"
-            gains = [difference(merits[chosen], blend, default) for chosen in (~is_unseen, is_unseen)]
+            seen, unseen = (difference(merits[chosen], blend, default) for chosen in (~is_unseen, is_unseen))
             with_labels = (picked[blend] - merits[default])[is_unseen].mean()
-            texts = [say("claims.difference", gain) for gain in gains]
-            rows.append(
-                [default, *texts, Value(with_labels, is_signed=True), f"{gains[1].mean / with_labels:.0%}"]
-            )
-        header = ["Method", "Development sets", "Other sets", "Test-picked there", "Share"]
+            means = [Value(gain, is_signed=True) for gain in (seen.mean, unseen.mean)]
+            typical = f"{unseen.typical:+.3f} ({unseen.low:+.3f} to {unseen.high:+.3f})"
+            share = f"{unseen.mean / with_labels:.0%}"
+            rows.append([default, *means, typical, Value(with_labels, is_signed=True), share])
+        header = ["Method", "Mean gain on the 89", "On the 43", "Typical there", "Test-picked there", "Share"]
         return Table("", "", "", header, rows)
 
     def passages(self) -> dict[str, str]:

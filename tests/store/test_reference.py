@@ -40,8 +40,8 @@ def test_the_command_gives_every_table_and_the_docs_show_them(mcm):
         "utf-8"
     )
     passages = reference_page.Shipped(Path("results")).passages()
-    for path in (reference_page.ROOT / "README.md", reference_page.DOCS / "arena.md"):
-        text = path.read_text("utf-8")
+    for name in ("README.md", "docs/arena.md", "docs/tuning.md"):
+        text = (reference_page.ROOT / name).read_text("utf-8")
         assert reference_page.PASSAGE.search(text)
         assert reference_page.with_passages(text, passages) == text
     with pytest.raises(InputError, match="shipped"):

@@ -1,4 +1,5 @@
 description: Ours against kNN, each with four settings
+select: label-free  # One setting and no blend, so that the ablations start from these very cells.
 methods:
   ours: {method: ours/model.py:Ours, search: {k: [1, 5], scaling: [standard, minmax]}}
   knn: {search: {n_neighbors: [1, 5], scaling: [standard, minmax]}}

@@ -79,6 +79,7 @@ def main(seconds: float) -> None:
         print("The server goes on.", flush=True)
         status = run.wait()
         fits = pd.read_parquet("s3://lab/one/fits")  # Where a fit stored twice would show
+        fits = fits[fits["method"] != "blend"]
         tracked = [one for one in bucket.objects.filter(Prefix="one/track/") if "tfevents" in one.key]
     n_sound = fits.loc[fits["status"] == "ok", "key"].nunique()
     print(f"The run ended with status {status}. {n_sound} of {N_FITS} fits are sound,", end=" ")

@@ -48,10 +48,7 @@ OTHER_VALUES = {
     "window": 3,
 }
 TESTED_ELSEWHERE = {"extra_loss", "extra_weight"}  # They need a user's code.
-RIGHTLY_IDLE = {
-    "ecod": {"scaling"},  # It goes by ranks.
-    "icl": {"max_models"},  # The number of models is given.
-}
+RIGHTLY_IDLE = {"icl": {"max_models"}}  # The number of models is given.
 
 every_method = pytest.mark.parametrize("name", METHODS)
 

@@ -54,7 +54,9 @@ def test_a_paused_s3_server_costs_no_fit_and_holds_none_up(monkeypatch):
         steps = (lambda: server.send_signal(signal.SIGSTOP), lambda: None, resume_once_arrow_has_given_up)
         after_each_fit(monkeypatch, *steps)
         train_inline(write("s.yaml", STUDY), out="s3://lab/one")
-        assert pd.read_parquet("s3://lab/one/fits")["status"].tolist() == ["ok"] * 3
+        stored = pd.read_parquet("s3://lab/one/fits")
+        assert stored["method"].tolist() == ["knn"] * 3 + ["blend"] * 2
+        assert set(stored["status"]) == {"ok"}
     assert complaints[0] > 300
 
 

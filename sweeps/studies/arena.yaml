@@ -25,10 +25,18 @@ methods:
   drl:
   dte-c:
   icl: {most_datasets: 10}
+  dte-np:
+  tccm:
+  gmm:
+  autoencoder:
   norm:
   mcm-small:
     method: mcm
     params: &small {n_masks: 3, hidden: 64, latent: 32, epochs: 40, batch_size: 256}
+  mcm-small-matrix: {method: mcm, params: {<<: *small, masking: matrix}}
+  mcm-small-zero: {method: mcm, params: {<<: *small, masking: zero}}
+  mcm-small-shuffle: {method: mcm, params: {<<: *small, masking: shuffle}}
+  mcm-small-transformation: {method: mcm, params: {<<: *small, masking: transformation}}
   mcm-small-auto:
     method: mcm
     params: *small
@@ -62,3 +70,8 @@ methods:
   knn+lof: {ensemble: [knn, lof]}
 report:
   leaderboard: true
+  claims:
+    - {text: "In the arena, MCM beats its own network without masks", column: mcm, against: [autoencoder]}
+    - text: In the arena, a small MCM's learned masks beat fixed ones
+      column: mcm-small
+      against: [mcm-small-matrix, mcm-small-zero, mcm-small-shuffle, mcm-small-transformation]

@@ -1,5 +1,6 @@
 description: Anomalies among the training rows (Figures 4, 8)
-datasets: [cardiotocography, breastw, cardio, wbc]
+# The paper's four, and the four smallest of its other datasets, as four are too few for a test.
+datasets: [cardiotocography, breastw, cardio, wbc, glass, ionosphere, pima, wine]
 seeds: [42, 0, 1]
 protocol: released
 # The figures have no 2%. An author names it as the share behind Table 1 (JXYin24/MCM, issue 3).

@@ -110,6 +110,18 @@ def test_the_page_opens_with_what_has_the_most_evidence(store):
     )
 
 
+def test_the_first_screen_calls_a_tie_a_tie(store):
+    cells = {}
+    for at, dataset in enumerate(store.PAPER[:10]):
+        cells[dataset, "mcm"] = [[0.7 + 0.001 * (at - 4.5)]]
+        cells[dataset, "autoencoder"] = [[0.7]]
+    store.run("published", cells)
+    store.report()
+    holds = store.answers()[1]
+    assert "none is confirmed and 1 ends in a tie" in holds
+    assert "refuted" not in holds
+
+
 def test_the_masks_table_leaves_out_fits_without_the_check(store):
     def checked(auc_pr, flat, mean=0.5):
         return [[{"auc_pr": auc_pr, "flat_mask_auc_pr": flat, "mask_mean": mean, "mask_sd": 0.25}]]

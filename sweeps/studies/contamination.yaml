@@ -19,4 +19,4 @@ report:
     rivals: 3
   figures:
     contamination: {number: 4, datasets: [cardiotocography]}
-    contamination-rest: {number: 8}
+    contamination-rest: {number: 8, datasets: [breastw, cardio, wbc]}

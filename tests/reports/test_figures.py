@@ -75,7 +75,11 @@ def test_critical_differences_are_drawn_only_where_they_can_part_columns(store, 
 
 @pytest.mark.parametrize(
     ("datasets", "y_label", "values"),
-    [(["breastw"], "Change in AUC-PR", [0, -0.1]), (["breastw", "cardiotocography"], "AUC-PR", [0.5, 0.4])],
+    [
+        (["breastw"], "Change in AUC-PR", [0, -0.1]),
+        (["breastw", "cardiotocography"], "AUC-PR", [0.5, 0.4]),
+        (["glass", "breastw", "cardiotocography"], "AUC-PR", [0.5, 0.4]),
+    ],
 )
 @pytest.mark.figures
 def test_the_second_figure_of_contamination_never_repeats_the_first(store, datasets, y_label, values):

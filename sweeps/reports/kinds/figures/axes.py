@@ -151,7 +151,10 @@ def _of_the_first(results: Results) -> Results:
 
 def _of_the_rest(results: Results) -> Results:
     first = _first_datasets(results)
-    rest = results.where(lambda cell: cell.dataset not in first and cell.train_contamination is not None)
+    asked = results.study.block.figures.get("contamination-rest", FigureStyle()).datasets
+    left = set(results.datasets) - set(first)
+    others = left.intersection(asked) or left
+    rest = results.where(lambda cell: cell.dataset in others and cell.train_contamination is not None)
     return rest if rest.cells else _of_the_first(results)
 
 

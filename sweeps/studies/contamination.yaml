@@ -1,5 +1,5 @@
 description: Anomalies among the training rows (Figures 4, 8)
-# The paper's four, and the four smallest of its other datasets, as four are too few for a test.
+# The paper's four, and the four cheapest of its other datasets, as four are too few for a test.
 datasets: [cardiotocography, breastw, cardio, wbc, glass, ionosphere, pima, wine]
 seeds: [42, 0, 1]
 protocol: released

@@ -62,6 +62,12 @@ FEWER_SETTINGS = (
 )
 
 
+def stored(out: Path) -> pd.DataFrame:
+    """The trained fits, straight from the files, where a fit stored twice would show."""
+    parts = sorted(out.glob("fits/part-*"))
+    return pd.read_parquet(parts, filters=[("method", "!=", "blend")]) if parts else pd.DataFrame()
+
+
 class Hosts:
     """A Ray whose workers can see neither the user's files nor this project's code."""
 
@@ -114,11 +120,11 @@ class Hosts:
         return time.monotonic() - started
 
     def stored_fits(self) -> pd.DataFrame:
-        """Once the run has ended by itself. Straight from the files, where a fit stored twice would show."""
+        """Once the run has ended by itself."""
         status = self._run.wait(_PATIENCE_SECONDS)
         if status != 0:
             sys.exit(f"The run ended with status {status}.")
-        return pd.read_parquet(self.user_folder / "results" / "fits")
+        return stored(self.user_folder / "results")
 
     def _start_ray(self, host: str, flags: str) -> None:
         self.do("start-ray", host, *flags.split(), *NODE_FLAGS.split())
@@ -191,7 +197,7 @@ def gpu(folder: Path) -> None:
     subprocess.run(
         [sys.executable, "-m", "sweeps", *arguments], cwd=folder, env=plain_environment, check=True
     )
-    on_cpu = pd.read_parquet(folder / "results" / "fits").set_index("key")
+    on_cpu = stored(folder / "results").set_index("key")
     n_sound = ((on_gpu["status"] == "ok") & (on_gpu["device"] == "cuda")).sum()
     print(f"{n_sound} of {len(on_cpu)} fits are sound and from a GPU, in {len(on_gpu)} stored rows.")
     for metric in ("auc_roc", "auc_pr"):

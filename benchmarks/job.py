@@ -23,7 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from hosts import HEAD_FLAGS, NODE_FLAGS, ROOT, Hosts
+from hosts import HEAD_FLAGS, NODE_FLAGS, ROOT, Hosts, stored
 from ruamel.yaml import YAML
 
 EXAMPLE = ROOT / "examples" / "own-network"
@@ -88,12 +88,6 @@ class Job:
 def _start(command: list[str], host: str, log: Path) -> subprocess.Popen[bytes]:
     with log.open("w") as file:
         return subprocess.Popen(["on", host, *command], stdout=file, stderr=file, cwd="/")
-
-
-def stored(out: Path) -> pd.DataFrame:
-    """Straight from the files, where a fit stored twice would show."""
-    parts = sorted(out.glob("fits/part-*"))
-    return pd.read_parquet(parts) if parts else pd.DataFrame()
 
 
 def stop_and_resume(folder: Path, command: str, n_before_stop: int) -> None:

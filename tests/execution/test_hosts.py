@@ -11,7 +11,7 @@ from pathlib import Path
 import job
 import pandas as pd
 import pytest
-from helpers import run_inline
+from helpers import train_inline
 
 ROOT = Path(__file__).parents[2]
 TEST_HOSTS = ROOT.parent / "shared" / "bin" / "test-hosts"
@@ -56,7 +56,8 @@ def numbers(fits):
 def test_a_pulled_cable_and_a_host_powered_off_lose_no_fit_and_store_none_twice(folder):
     on_hosts(3, "hosts.py", "faults", folder, IMPATIENT | FRUGAL)
     stored = pd.read_parquet(folder / "user/results/fits")
-    assert numbers(stored) == numbers(run_inline(folder / "user/study.yaml", no_report=True))
+    train_inline(folder / "user/study.yaml")
+    assert numbers(stored) == numbers(pd.read_parquet("results/fits"))  # The blends too
     assert stored["auc_roc"].nunique() > 4
 
 
@@ -74,8 +75,9 @@ def test_a_job_that_is_watched_stopped_and_submitted_again_gives_the_numbers_of_
     assert "No run is going" in after_stop
 
     stored = pd.read_parquet(folder / "from-job/fits")
-    assert stored.loc[stored["method"] != "held.py:Held", "pack_size"].min() > 1
-    assert len(list(folder.glob("from-job/track/tensorboard/**/*tfevents*"))) == len(stored)
+    trained = stored[stored["method"] != "blend"]
+    assert trained.loc[trained["method"] != "held.py:Held", "pack_size"].min() > 1
+    assert len(list(folder.glob("from-job/track/tensorboard/**/*tfevents*"))) == len(trained)
     monkeypatch.chdir(folder / "user")
     assert mcm(f"{job.SMALL.removeprefix('mcm')} {job.AS_ON_A_CLUSTER} --executor inline").status == 0
     assert numbers(stored) == numbers(pd.read_parquet("results/fits"))

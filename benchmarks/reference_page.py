@@ -80,7 +80,7 @@ class Shipped:
         self.overview = overview_of(Store(out), contents, join_runs(contents.runs, contents.fits))
         self.studies = {own.study.name: own.results for own in self.overview.comparisons}
         self.subject = self.overview.subjects[0]
-        self.seeds = say("method.seeds_named", self.subject.comparison.results.seeds)
+        self.seeds = say("method.seeds_behind", self.subject.comparison.results)
         self.gaps = self.subject.gaps.set_index("row").sort_index()
         self.arena, _ = self.overview.broadest_leaderboard(dirty=False)
         self.controls = {

@@ -49,6 +49,23 @@ def test_what_is_not_comparable_is_named_with_the_way_to_it(store, mcm, earlier,
     assert store.table("s")["AUC-PR"].to_dict() == {"a": 0.1}
 
 
+def test_a_run_with_only_the_first_seed_adds_whole_datasets_which_weigh_like_the_others(store, mcm):
+    store.run("s", {("big", "x"): [[0.9]], ("big", "y"): [[0.1]], ("small", "z"): [[0.7]]})
+    store.run("s", {("small", "x"): [[0.2, 0.3, 0.4]], ("small", "y"): [[0.5, 0.5, 0.8]]})
+    store.report()
+    table = store.table("s-auc-pr")
+    assert table.loc[["small", "big", "Average"], "x"].tolist() == pytest.approx([0.3, 0.9, 0.6])
+    assert table.loc["Average", "y"] == pytest.approx(0.35)
+    assert "z" not in table  # Its one seed would meet the three of the others in its row.
+    page = store.text("index.html")
+    assert "over seeds 0, 1, 2, but only seed 0 on big." in page
+    assert "incomplete cells" not in page
+    assert "z on small ran earlier with seeds 0" in page
+    assert "--seeds 0 " in store.command("s", "big", "x")
+    assert sweeps.results("results").groupby("dataset")["seed"].nunique().to_dict() == {"big": 1, "small": 3}
+    assert mcm("status results").out.split("\ns ")[1].split()[:2] == ["8", "8"]
+
+
 def test_an_edited_method_replaces_its_column_and_keeps_the_others(store):
     store.run("s", store.field("ab", ["ours", "rival"]), overrides={"rival.k": [0, 1]})
     store.run("s", {("a", "ours"): [[0.9] * 3]}, version="2")

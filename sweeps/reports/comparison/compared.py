@@ -95,8 +95,8 @@ class Comparison:
 
     def seconds_per_fit(self, standings: Standings) -> pd.DataFrame:
         chosen = self.results.by_share[standings.share].chosen
-        n_rows = chosen.loc[chosen["dataset"].isin(standings.datasets), "row"].nunique()
-        return self.seconds(standings) / (n_rows * len(self.results.seeds))
+        counted = chosen[chosen["dataset"].isin(standings.datasets) & chosen["is_planned"]]
+        return self.seconds(standings) / len(counted.drop_duplicates(["row", "seed"]))
 
     @cached_property
     def with_labels(self) -> set[str]:

@@ -15,8 +15,8 @@ LEAST_TOLERANCE = 0.01
 
 def _test_rows(results: Results, own: Any) -> tuple[tuple[Any, ...], ...]:
     """What names a cell's test rows within its study, and what names them in any."""
-    record = results.study.record
-    return (record.name, own.row), (record.protocol, record.select, *record.seeds, own.row, own.split_key)
+    record, seeds = results.study.record, results.seeds_of(own.cell)
+    return (record.name, own.row), (record.protocol, record.select, *seeds, own.row, own.split_key)
 
 
 def _summaries(results: Results) -> list[dict[str, tuple[float, float]]]:

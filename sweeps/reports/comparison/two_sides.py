@@ -38,7 +38,7 @@ def _side(results: Results, metric: Metric, column: str | None = None) -> pd.Dat
     cells["mean"], cells["sd"] = mean_and_spread(by_seed)
     return cells.assign(
         problem=cells["problem"].mask(
-            cells["problem"].eq("") & np.isnan(by_seed).any(axis=1), f"no {metric.label}"
+            cells["problem"].eq("") & results.lacks(metric.name).any(axis=1), f"no {metric.label}"
         ),
         place=cells["row"] if column is not None else [repr(place(cell)) for cell in results.cells],
         share=[cell.train_contamination for cell in results.cells],

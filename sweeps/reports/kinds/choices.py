@@ -55,10 +55,11 @@ def _settings(results: Results) -> Iterator[dict[str, str | Value]]:
     is_sound = results.by_seed("status") == "ok"
     by_cell = zip(results.cells, results.by_seed("key"), results.by_seed("setting"), is_sound, strict=True)
     for cell, keys, by_seed, sound in by_cell:
-        if blend := results.blend_text(cell, keys):
+        n_seeds = len(results.seeds_of(cell))
+        if blend := results.blend_text(cell, keys[:n_seeds]):
             yield {_WEIGHTS: blend}
             continue
-        names, settings = cell.searched or cell.start_sets, by_seed if sound.any() else [{}]
+        names, settings = cell.searched or cell.start_sets, by_seed[:n_seeds] if sound.any() else [{}]
         yield {name: _chosen_value(settings, name, tried(cell.column, name)) for name in names}
 
 

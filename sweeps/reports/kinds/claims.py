@@ -37,11 +37,12 @@ def _named(claims: Sequence[Judged]) -> dict[Judged, str]:
 
 def _finished(made: Table, name: str, claims: Sequence[Judged]) -> Table:
     """With how the numbers of each study were made."""
-    studies: dict[tuple[str, tuple[int, ...]], list[str]] = {}
+    studies: dict[tuple[str, str], list[str]] = {}
     stalled = {}
     for judged in claims:
         results, column = judged.results, judged.claim.column
-        studies.setdefault((Method(results).basis, tuple(results.seeds)), []).append(results.study.title)
+        how = Method(results).basis, say("method.seeds_behind", results)
+        studies.setdefault(how, []).append(results.study.title)
         if count := sum(own.column == column and bool(own.warning) for own in results.by_cell):
             stalled[results.study.label(column), results.study.title] = count
     notes = [

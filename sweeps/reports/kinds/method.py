@@ -67,7 +67,7 @@ class Method:
 
     def in_words(self, *, spreads: bool = False, elsewhere: bool = False) -> str:
         """With `spreads`, numbers are shown with theirs. With `elsewhere`, they were made by other rules."""
-        over_seeds = say("method.over_seeds", self._results.seeds, spreads)
+        over_seeds = say("method.over_seeds", self._results, spreads)
         return sentences(
             say("method.elsewhere") if elsewhere else "", self._settings, over_seeds, self._what_ran
         )

@@ -35,7 +35,7 @@ def _overrides(study: Study, cell: Cell, precision: str) -> Iterator[str]:
         yield f"{cell.method}.precision={precision}"
 
 
-def rerun_command(study: Study, cell: Cell, precision: str) -> str:
+def rerun_command(study: Study, cell: Cell, seeds: list[int], precision: str) -> str:
     """It writes to a folder of its own, since stored fits are never trained again."""
     record, origins = study.record, study.record.origins
     if "transfer" in map(study.rule_of, study.trained_cells(cell)) or is_own_measure(record.select):
@@ -44,7 +44,7 @@ def rerun_command(study: Study, cell: Cell, precision: str) -> str:
     # One that `-m` added bears its own name, and must be added again. The study has the others' labels.
     method = origins.get("methods", {}).get(entry, entry) if entry == cell.method else entry
     path = origins.get("datasets", {}).get(cell.dataset)
-    flags = [("-d", path or cell.dataset), ("-m", method), ("--seeds", ",".join(map(str, record.seeds)))]
+    flags = [("-d", path or cell.dataset), ("-m", method), ("--seeds", ",".join(map(str, seeds)))]
     flags += [("--protocol", study.protocol_of(cell)), ("--select", record.select)]
     flags += [("--set", text) for text in _overrides(study, cell, precision)]
     for name in _READING_FLAGS if path else ():
@@ -84,14 +84,12 @@ class PopUps:
         return self._numbers(status, setting, device, machine)
 
     def _add(self, number: int, results: Results) -> dict[str, Any]:
-        study, metrics, seeds = results.study, results.study.asked_metrics, results.seeds[:_MOST_SEEDS]
-        values = np.stack(
-            [results.by_seed(metric.name) for metric in metrics], axis=2
-        )  # (cells, seeds, metrics)
+        study, metrics = results.study, results.study.asked_metrics
+        # (cells, seeds, metrics)
+        values = np.stack([results.by_seed(metric.name) for metric in metrics], axis=2)
+        cell_means = values.mean(axis=1, where=results.by_seed("is_planned")[..., None])
         keys, *facts = (results.by_seed(name) for name in ("key", *_OF_A_FIT))
-        for own, by_seed, means in zip(
-            results.by_cell, values.tolist(), values.mean(axis=1).tolist(), strict=True
-        ):
+        for own, by_seed, means in zip(results.by_cell, values.tolist(), cell_means.tolist(), strict=True):
             cell, row, column = own.cell, study.label(own.row), study.label(own.column)
             self.links.cells[study.name, own.row, own.column] = len(self._cells)
             self.links.names[row] = "dataset", cell.dataset
@@ -104,13 +102,14 @@ class PopUps:
             )
             remarks = "; ".join(filter(None, [own.problem, own.warning]))
             texts = self._numbers(row, column, cell.dataset, cell.method, protocol, origin, remarks)
-            command = self._numbers(*rerun_command(study, cell, own.precision).split(" "))
+            seeds = results.seeds_of(cell)
+            command = self._numbers(*rerun_command(study, cell, seeds, own.precision).split(" "))
             fits = []
-            for at, key in enumerate(keys[own.Index, : len(seeds)]):
+            for at, key in enumerate(keys[own.Index, : min(len(seeds), _MOST_SEEDS)]):
                 shown = self._facts_of(
                     results.blend_text(cell, [key]), *(one[own.Index, at] for one in facts)
                 )
                 fits.append((key, shown, _rounded(by_seed[at])))
             self._cells.append([number, texts, command, _rounded(means), fits])
-        labels = [metric.label for metric in metrics]
+        labels, seeds = [metric.label for metric in metrics], results.seeds[:_MOST_SEEDS]
         return {"title": study.title, "metrics": labels, "seeds": seeds, "seedCount": len(results.seeds)}

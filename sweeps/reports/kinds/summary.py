@@ -52,7 +52,7 @@ def reproduction(overview: Overview) -> Iterator[Finding]:
         return
     subject = overview.subjects[0]
     results = subject.comparison.results.only([subject.column])
-    text = say("summary.mean", subject, Method(results).basis, results.seeds)
+    text = say("summary.mean", subject, Method(results).basis, results)
     yield Finding(text, study_anchor(results.study.name))
     for control, (own, pair) in overview.controls.items():
         tried = max(cell.tried for cell in own.results.cells if cell.column == control)

@@ -94,10 +94,10 @@ function showCell(cell) {
   if (cell.remarks) parts.push(element("p", cell.remarks, { class: "warning" }));
   const rows = fits.map((fit, at) => [`${study.seeds[at]}`, ...fit.values.map(numberText), fit.status, fit.key]);
   parts.push(table(["Seed", ...study.metrics, "Status", "Key"], rows));
-  if (study.seedCount > study.seeds.length) parts.push(element("p", `The first ${study.seeds.length} of ${study.seedCount} seeds.`));
+  if (study.seedCount > fits.length && fits.length === study.seeds.length) parts.push(element("p", `The first ${study.seeds.length} of ${study.seedCount} seeds.`));
   for (const [fact, heading] of [["setting", "Settings"], ["machine", "Processor and versions"]]) {
     for (const text of new Set(fits.map(fit => fit[fact]))) {
-      const seeds = study.seeds.filter((seed, at) => fits[at][fact] === text);
+      const seeds = study.seeds.filter((seed, at) => fits[at]?.[fact] === text);
       parts.push(element("h4", `${heading} with seed ${seeds.join(", ")}`), element("p", text || "None"));
     }
   }
@@ -109,7 +109,7 @@ function showCell(cell) {
       [link("cell", own.number, numberText(own.means[0])), ` ${own.study.metrics[0]}`],
       own.study.title,
       own.protocol,
-      own.study.seeds.join(", "),
+      own.study.seeds.slice(0, own.fits.length).join(", "),
       [...new Set(own.fits.map(fit => fit.processor))].join("; "),
     ]);
     parts.push(

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from statistics import fmean
 from typing import Any
 
@@ -25,7 +26,10 @@ _OF_A_STAGE = ["method", "dataset", "anomaly_type", "train_contamination", "sett
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """`chosen` has a row for each cell and seed, in the order of `cells`, also where the fit is missing."""
+    """`chosen` has a row for each cell and seed, in the order of `cells`, also where the fit is missing.
+
+    A cell of an earlier run may have only the first seeds. Its other rows are empty, and not `is_planned`.
+    """
 
     study: Study
     cells: list[Cell]
@@ -37,6 +41,18 @@ class Results:
     @property
     def seeds(self) -> list[int]:
         return self.study.record.seeds
+
+    def seeds_of(self, cell: Cell) -> list[int]:
+        return self.seeds[: len(cell.keys) or None]
+
+    @cached_property
+    def fewer_seeds(self) -> dict[tuple[int, ...], list[str]]:
+        """By their seeds: the datasets that have fewer than the study."""
+        found = defaultdict(list)
+        for dataset, seeds in {cell.dataset: self.seeds_of(cell) for cell in self.cells if cell.keys}.items():
+            if seeds != self.seeds:
+                found[tuple(seeds)].append(self.study.label(dataset))
+        return dict(found)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -66,10 +82,18 @@ class Results:
         return {cell.column: cell.method for cell in self.cells}
 
     def if_complete(self, name: str) -> np.ndarray:
-        """As `by_seed`, with NaN for all seeds of a cell that is incomplete or lacks one value."""
-        values = self.by_seed(name)
+        """As `by_seed`, with NaN for all seeds of a cell that is incomplete or lacks one value.
+
+        A cell's mean stands in for the seeds that it was not run with, so that every dataset weighs the same.
+        """
+        values, is_planned = self.by_seed(name), self.by_seed("is_planned")
+        values = np.where(is_planned, values, values.mean(axis=1, where=is_planned, keepdims=True))
         is_complete = np.isfinite(values).all(axis=1) & [not own.problem for own in self.by_cell]
         return np.where(is_complete[:, None], values, np.nan)
+
+    def lacks(self, name: str) -> np.ndarray:
+        """As (cells, seeds): where a planned fit has no such value."""
+        return np.isnan(self.by_seed(name)) & self.by_seed("is_planned")
 
     def by_seed(self, name: str) -> np.ndarray:
         """A column of `chosen` as (cells, seeds)."""
@@ -163,7 +187,7 @@ class Results:
                 by_setting[to_json(setting)].add(key)
             for text, keys in by_setting.items():
                 sound = [fits.scorecards[key].value(metric) for key in keys if fits.status[key] == "ok"]
-                marks = len(sound) == len(self.seeds), bool(keys & stalled), not keys.isdisjoint(chosen)
+                marks = len(sound) == len(own.cell.keys), bool(keys & stalled), not keys.isdisjoint(chosen)
                 rows.append((own.row, own.column, from_json(text), fmean(sound or [math.nan]), *marks))
         names = ["row", "column", "setting", "value", "is_whole", "is_stalled", "is_chosen"]
         return pd.DataFrame(rows, columns=names)
@@ -250,18 +274,21 @@ def _can_judge(cell: Cell, fits: Fits, rule: str) -> bool:
 
 def _chosen(study: Study, cells: list[Cell], fits: Fits, rule: str | None = None) -> pd.DataFrame:
     selection, seeds = Selection(study.whole, fits.scorecards), study.record.seeds
-    rows = []
+    rows, n_seeds = [], []
     for cell in cells:
         keys = (cell.untuned_keys if rule == UNTUNED else selection.keys(cell, rule)) or [""] * len(seeds)
         row = with_share(scene_of(cell), cell.train_contamination)
         of_the_cell = study.name, cell.dataset, cell.anomaly_type, row, cell.column, cell.entry, cell.method
         problem = _problem(cell, keys, fits, study.rule_of(cell), rule)
-        rows += [(*of_the_cell, problem, seed, key) for seed, key in zip(seeds, keys, strict=True)]
+        rows += [(*of_the_cell, problem, seed, key) for seed, key in zip_longest(seeds, keys, fillvalue="")]
+        n_seeds.append(len(keys))
     names = ["study", "dataset", "anomaly_type", "row", "column", "entry", "method", "problem", "seed", "key"]
     columns = dict(zip(names, np.array(rows, object).reshape(len(rows), len(names)).T, strict=True))
     columns |= fits.rows(columns["key"].tolist(), study.known_metrics.values())
+    columns["is_planned"] = np.greater.outer(n_seeds, range(len(seeds))).ravel()
     stalled = ((columns["learned"] == 0) & (columns["status"] == "ok")).reshape(len(cells), len(seeds))
-    warnings = [_of_the_seeds(n, len(seeds), "did not learn") if n else "" for n in stalled.sum(axis=1)]
+    counts = zip(stalled.sum(axis=1), n_seeds, strict=True)
+    warnings = [_of_the_seeds(n, of_all, "did not learn") if n else "" for n, of_all in counts]
     columns["warning"] = np.repeat(np.array(warnings, object), len(seeds))
     for name in study.known_metrics:
         columns[f"published {name}"] = np.repeat(printed_values(study.block, name, cells), len(seeds))

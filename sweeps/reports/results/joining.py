@@ -1,6 +1,7 @@
 """Joins a store's runs into one record per study, and lists what cannot be joined.
 
 The latest run of a study leads. Earlier runs add the cells that it lacks, as long as they are comparable.
+A run with only its first seeds adds whole datasets, so that the cells of a row always share their seeds.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -115,14 +116,20 @@ def _editions(history: History, stored: Stored, taken: Collection[str]) -> list[
     return [leading]
 
 
+def _is_comparable(earlier: StudyRecord, latest: StudyRecord) -> bool:
+    return earlier.conditions() == latest.conditions() | {"seeds": latest.seeds[: len(earlier.seeds)]}
+
+
 def _join(history: History, stored: Stored) -> Study:
-    conditions = history[0][1].conditions()
-    comparable = [(run, record) for run, record in history if record.conditions() == conditions]
+    comparable = [(run, record) for run, record in history if _is_comparable(record, history[0][1])]
     ((latest_run, joined), *others), versions = told_apart(comparable, stored)
     runs = [latest_run]
-    for run, earlier in others:
+    n_seeds = dict.fromkeys(joined.datasets, len(joined.seeds))  # By dataset
+    for run, earlier in sorted(others, key=lambda other: -len(other[1].seeds)):
+        n_seeds = dict.fromkeys(earlier.datasets, len(earlier.seeds)) | n_seeds
         held = set(map(place, joined.cells))
-        if cells := [cell for cell in earlier.cells if place(cell) not in held]:
+        alike = [cell for cell in earlier.cells if n_seeds[cell.dataset] == len(earlier.seeds)]
+        if cells := [cell for cell in alike if place(cell) not in held]:
             joined = _with_cells(joined, earlier, cells, stored)
             runs.append(run)
     if len(runs) > 1:

@@ -20,6 +20,24 @@ GRID = {
 }
 
 
+def test_a_cell_is_marked_where_a_cap_gave_it_fewer_rows_than_its_rivals(store):
+    def fit(cap, took_effect=True):
+        note = f"trained on at most {cap} rows (max_train_rows)" if cap and took_effect else None
+        return [[{"auc_pr": 0.5, "params": f'{{"max_train_rows": {cap}}}', "note": note}]]
+
+    table = {("long", "x"): fit(50), ("long", "y"): fit(0)}
+    table |= {("short", "x"): fit(50, took_effect=False), ("short", "y"): fit(0)}
+    table |= {("alike", "x"): fit(50), ("alike", "y"): fit(50)}
+    store.run("s", table)
+    store.report()
+    shown = store.table("s-auc-pr")
+    assert shown["x cap"].dropna().to_dict() == {"long": 50}
+    assert "y cap" not in shown
+    markdown = store.text("tables/s-auc-pr.md")
+    assert "| long | **0.5000** § | **0.5000** |" in markdown
+    assert "§ marks a cell that trained on fewer rows" in markdown
+
+
 def test_cells_averages_ranks_and_places(store):
     table = {("wine", "ecod"): [[0.61, 0.61]], ("pima", "ecod"): [[0.5, 0.5]]}
     table |= {(name, "lof"): [[0.6, 0.6]] for name in ("wine", "pima")}

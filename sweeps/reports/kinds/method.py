@@ -148,7 +148,7 @@ class Method:
         ]
 
     def notes(self, values: list[Value]) -> list[str]:
-        """For a table with these values, which may or may not show the marks † and ‡."""
+        """For a table with these values, which may or may not show the marks †, ‡ and §."""
         results, n_waiting = self._results, sum(cell.waiting for cell in self._results.cells)
         n_incomplete = sum(bool(own.problem) for own in results.by_cell)
         return [
@@ -160,6 +160,7 @@ class Method:
             if any(own.problem for own in values)
             else "",
             stalled(results, is_marked=any(own.warning for own in values)),
+            say("method.capped") if any(own.cap > 0 for own in values) else "",
             say("method.unsound", Counter(results.statuses.values()) + Counter(missing=n_waiting)),
         ]
 

@@ -31,7 +31,7 @@ def to_csv(table: Table) -> str:
     for at, name in enumerate(table.header):
         cells = [row[at] for row in rows]
         values = [cell if isinstance(cell, Value) else _NO_NUMBER for cell in cells]
-        for heading, part in (("sd", "spread"), ("published", "published")):
+        for heading, part in (("sd", "spread"), ("published", "published"), ("cap", "cap")):
             if any(numbers := [_digits(getattr(value, part)) for value in values]):
                 columns.append((f"{name} {heading}", numbers))
         for remark in ("problem", "warning"):

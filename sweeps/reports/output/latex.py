@@ -24,6 +24,7 @@ _ESCAPES = str.maketrans(
         "×": r"$\times$",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
+        "§": r"\S{}",
         "“": "``",
         "”": "''",
         "–": r"\textendash{}",
@@ -61,9 +62,9 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 def _stacked(value: Value) -> list[str]:
     """A number with its remarks under it."""
-    spread, mark, problem = value.tail.removesuffix(" ‡").partition(" †")
+    spread, mark, problem = value.tail.removesuffix(value.cautions).partition(" †")
     under = [spread, *_wrapped(mark + problem, 12), value.printed]
-    return [value.main + (" ‡" if value.warning else ""), *filter(None, under)]
+    return [value.main + value.cautions, *filter(None, under)]
 
 
 def _laid_out(table: Table) -> tuple[list[_Lines], list[int]]:

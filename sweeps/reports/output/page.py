@@ -96,9 +96,11 @@ def _rows(links: Links, rows: list[Row], header: list[str]) -> str:
         tag, attributes = "span", f' class="{value.place}"' if value.place else ""
         if value.cell in links.cells:
             tag, attributes = "button", f'{attributes} type="button" data-cell="{links.cells[value.cell]}"'
-        remarks = filter(None, [f"{value.tail} {value.warning}".strip(), value.printed])
+        remarks = filter(None, [value.tail.replace("‡", f"‡ {value.warning}").strip(), value.printed])
         under = "".join(f"<small>{escape(text)}</small>" for text in remarks)
-        marks = " data-lower" * value.lower_is_better + ' class="problem"' * bool(value.marks)
+        marks = " data-lower" * value.lower_is_better + ' class="problem"' * bool(
+            value.problem or value.warning
+        )
         order = abs(value.number) if value.is_gap else value.number
         content = f"<{tag}{attributes}>{escape(value.main)}</{tag}>{under}"
         return f'<td data-name="{name}" data-number="{order:.8g}"{marks}>{content}</td>'

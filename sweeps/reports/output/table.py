@@ -17,6 +17,7 @@ class Value:
     csv_text: str | None = None  # In CSV in place of the number, where 1 and 1.0 must differ
     problem: str = ""  # Why some or all seeds are not in the number
     warning: str = ""  # Why a whole number may mislead
+    cap: float = math.nan  # Of its training rows, where another cell of its row had more
     published: float = math.nan
     place: Literal["best", "second"] | None = None
     lower_is_better: bool = False
@@ -47,14 +48,19 @@ class Value:
     @property
     def marks(self) -> str:
         """The short form of `tail`."""
-        return (" †" if self.problem else "") + (" ‡" if self.warning else "")
+        return (" †" if self.problem else "") + self.cautions
+
+    @property
+    def cautions(self) -> str:
+        """The marks of a whole number."""
+        return (" ‡" if self.warning else "") + ("" if math.isnan(self.cap) else " §")
 
     @property
     def tail(self) -> str:
         spread = (
             f" ± {self.spread:.{self.digits}f}" if self.shows_spread and not math.isnan(self.spread) else ""
         )
-        return spread + (f" † {self.problem}" if self.problem else "") + (" ‡" if self.warning else "")
+        return spread + (f" † {self.problem}" if self.problem else "") + self.cautions
 
     @property
     def printed(self) -> str:

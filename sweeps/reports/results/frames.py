@@ -81,6 +81,16 @@ class Results:
         """By column."""
         return {cell.column: cell.method for cell in self.cells}
 
+    @cached_property
+    def tighter_caps(self) -> list[float]:
+        """Each cell's `max_train_rows`, if that gave it fewer rows than another cell of its row, or else NaN."""
+        caps = [setting.get("max_train_rows") for setting in self.of_cells("setting")]
+        cells = pd.DataFrame({"row": self.of_cells("row"), "cap": pd.Series(caps, dtype=float)})
+        cells["cap"] = cells["cap"].replace(0, math.inf)
+        is_tighter = cells["cap"] < cells.groupby("row")["cap"].transform("max")
+        took_effect = ["(max_train_rows)" in note for note in self.of_cells("note")]
+        return cells["cap"].where(is_tighter & np.array(took_effect, bool)).tolist()
+
     def if_complete(self, name: str) -> np.ndarray:
         """As `by_seed`, with NaN for all seeds of a cell that is incomplete or lacks one value.
 

@@ -50,6 +50,7 @@ class _Item(_Part):
     title: str | None = None
     caption: str | Marked | None = None
     columns: list[str] = []  # Only these
+    datasets: list[str] = []  # These, as far as they ran
 
 
 class TableStyle(_Item):
@@ -61,7 +62,6 @@ class TableStyle(_Item):
 
 
 class FigureStyle(_Item):
-    datasets: list[str] = []  # These, as far as they ran
     xlabel: str | None = None
     ylabel: str | None = None
     log: bool | None = None

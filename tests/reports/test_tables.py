@@ -38,6 +38,14 @@ def test_a_cell_is_marked_where_a_cap_gave_it_fewer_rows_than_its_rivals(store):
     assert "§ marks a cell that trained on fewer rows" in markdown
 
 
+def test_a_table_of_some_datasets_averages_just_those(store):
+    store.run("s", GRID, report="tables: {auc_pr: {datasets: [a, b]}}")
+    store.report()
+    shown = store.table("s-auc-pr")["x"]
+    assert shown.to_dict() == pytest.approx({"a": 0.3, "b": 0.8, "Average": 0.55, "Average rank": 1.5})
+    assert "c" in store.table("s-auc-roc").index
+
+
 def test_cells_averages_ranks_and_places(store):
     table = {("wine", "ecod"): [[0.61, 0.61]], ("pima", "ecod"): [[0.5, 0.5]]}
     table |= {(name, "lof"): [[0.6, 0.6]] for name in ("wine", "pima")}

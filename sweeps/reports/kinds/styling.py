@@ -25,6 +25,9 @@ class Styler:
         style = (block.tables | block.figures).get(kind.name) or (
             FigureStyle() if kind.is_figure else TableStyle()
         )
+        if not kind.is_figure and set(style.datasets) & set(comparison.results.datasets):
+            # Compared anew, so that its averages are those of its own rows.
+            comparison = Comparison(comparison.results.where(lambda cell: cell.dataset in style.datasets))
         share = comparison.main.share if kind.at_one_share else None
         results = comparison.results if share is None else comparison.results.by_share[share]
         results = kind.scope(results.only(style.columns))

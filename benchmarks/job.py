@@ -22,7 +22,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import pandas as pd
 from hosts import HEAD_FLAGS, NODE_FLAGS, ROOT, Hosts, stored
 from ruamel.yaml import YAML
 

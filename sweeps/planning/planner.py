@@ -292,7 +292,9 @@ def _with_development_sets(report: dict[str, Any], design: Design) -> dict[str, 
             known[arm.label] = datasets
     if not (design.study.report.leaderboard and known):
         return report
-    return report | {"developed_on": known | report.get("developed_on", {})}
+    for label, stated in report.get("developed_on", {}).items():
+        known[label] = sorted({*known.get(label, []), *stated})
+    return report | {"developed_on": known}
 
 
 def _blank_cells(design: Design, arm: Arm) -> Iterator[tuple[Cell, Source, SplitSpec]]:

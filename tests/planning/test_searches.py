@@ -111,6 +111,11 @@ def test_a_leaderboard_marks_the_datasets_that_a_method_was_developed_on():
     study = write("s.yaml", "methods: [knn, neutralad]\nreport: {leaderboard: true}")
     (record,) = planner_for(study, datasets=["wine", "cardio"]).plan.studies
     assert record.report["developed_on"] == {"neutralad": ["wine"]}
+    write(
+        study, "methods: [knn, neutralad]\nreport: {leaderboard: true, developed_on: {neutralad: [cardio]}}"
+    )
+    (record,) = planner_for(study, datasets=["wine", "cardio"]).plan.studies
+    assert record.report["developed_on"] == {"neutralad": ["cardio", "wine"]}
 
 
 def test_a_cap_reaches_every_method_and_subsets_of_datasets_are_nested():

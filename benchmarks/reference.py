@@ -211,24 +211,32 @@ def _with_shipped(outs: list[str]) -> pd.DataFrame:
     return fits[agrees | ~fits.duplicated("key")].drop_duplicates("key", keep="last")
 
 
-def check(study: str, count: int, seed: int) -> None:
+def check(study: str, seed: int, since: str) -> None:
+    """Five networks and five other fits, of those that took under a minute. It fails if one differs."""
     fits = shipped_fits()
-    request = next(run.request for run in RUNS if study in run.request.studies)
-    methods, sources = _methods_and_sources(request)
-    planned = plan_of(request, fits).fits
-    stored = fits[fits["key"].isin(planned)].dropna(subset="auc_pr").set_index("key")["auc_pr"]
+    requests = [run.request for run in RUNS if study in run.request.studies]
+    methods, sources = _methods_and_sources(requests[0])
+    planned = {key: fit for request in requests for key, fit in plan_of(request, fits).fits.items()}
+    is_sound = fits["key"].isin(planned) & fits["auc_pr"].notna() & fits["dataset"].isin(sources)
+    stored = fits[is_sound & (fits["fit_seconds"] < 60) & (fits["finished_at"] >= since)].set_index("key")
+    is_deep = stored["method"].map(lambda name: methods[name].uses_gpu)
+    draw = random.Random(seed)
+    keys = [key for kind in (is_deep, ~is_deep) for key in draw.sample(sorted(stored.index[kind]), 5)]
 
-    folder = data_folder(None)
-    print(f"{'method':12}{'dataset':36}{'shipped':>9}{'again':>9}")
-    for key in random.Random(seed).sample(sorted(stored.index), count):
-        fit = planned[key]
+    folder, gaps = data_folder(None), []
+    print(f"{'method':12}{'dataset':36}{'shipped':>10}{'again':>10}")
+    for key in keys:
+        fit, shipped = planned[key], stored.loc[key, "auc_pr"]
         source = sources[fit.split.dataset]
         for file in needed_files(source):
             fetch(file, folder)
         pack = Pack(methods[fit.setting.method], [fit], "cpu", seconds=None, host_bytes=0)
         updates = run_pack(pack, load_dataset(source, folder))
         (result,) = [result for update in updates for result in update.delivery.results]
-        print(f"{result.method:12}{source.name:36}{stored[key]:9.4f}{result.auc_pr:9.4f}")
+        print(f"{result.method:12}{source.name:36}{shipped:10.6f}{result.auc_pr:10.6f}")
+        gaps.append(abs(result.auc_pr - shipped))
+    if max(gaps) > 1e-4:
+        sys.exit(f"The furthest is {max(gaps):.4f} off. Was it trained on another kind of processor?")
 
 
 if __name__ == "__main__":
@@ -246,6 +254,9 @@ if __name__ == "__main__":
     checking = actions.add_parser("check")
     checking.add_argument("study")
     checking.add_argument("--seed", type=int, default=0)
+    checking.add_argument(
+        "--since", default="2000-01-01", help="only fits that were trained from that day on"
+    )
     arguments = parser.parse_args()
     if arguments.action == "missing":
         missing(arguments.stores)
@@ -254,4 +265,4 @@ if __name__ == "__main__":
     elif arguments.action == "ship":
         ship(arguments.stores, may_lose_cells=arguments.lose_cells)
     else:
-        check(arguments.study, 10, arguments.seed)
+        check(arguments.study, arguments.seed, arguments.since)

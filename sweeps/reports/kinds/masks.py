@@ -55,7 +55,7 @@ def masks(results: Results, comparison: Comparison) -> Iterator[Table]:
         by_dataset = own.groupby("dataset")[["flat"]].mean().assign(learned=0.0)
         notes.append(say("tables.flat_masks", study.label(column), difference(by_dataset, "flat", "learned")))
     unchecked = study.labels(own.row for own in complete if own.Index not in at)
-    unchecked_seeds = compress(results.seeds, results.lacks("flat_mask_auc_pr")[at].any(axis=0))
+    unchecked_seeds = compress(results.seeds, results.lacks("flat_mask_auc_pr").iloc[at].any(axis=0))
     notes.append(say("tables.unchecked_masks", unchecked, [*unchecked_seeds]))
     place = {"group": "tables"} if "masks" in study.block.tables else {"is_folded": True}
     yield table("what the masks do", columns, say("tables.masks", NEGLIGIBLE), notes=notes, **place)

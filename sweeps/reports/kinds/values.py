@@ -33,7 +33,7 @@ def cell_values(results: Results, metric: Metric) -> list[Value]:
     """In the order of the cells."""
     by_seed, values = results.by_seed(metric.name), []
     means, spreads = (numbers.tolist() for numbers in mean_and_spread(by_seed))
-    for own, lacks_one in zip(results.by_cell, results.lacks(metric.name).any(axis=1).tolist(), strict=True):
+    for own, lacks_one in zip(results.by_cell, results.lacks(metric.name).any(axis=1), strict=True):
         value = Value(means[own.Index], spreads[own.Index], lower_is_better=metric.lower_is_better)
         value.problem = own.problem or (f"no {metric.label}" if lacks_one else "")
         value.warning, value.cell = own.warning, (results.study.name, own.row, own.column)

@@ -83,7 +83,7 @@ class Results:
 
     @cached_property
     def tighter_caps(self) -> list[float]:
-        """Each cell's `max_train_rows`, if that gave it fewer rows than another cell of its row, or else NaN."""
+        """Each cell's `max_train_rows` if it got fewer rows than another cell of its row, and else NaN."""
         caps = [setting.get("max_train_rows") for setting in self.of_cells("setting")]
         cells = pd.DataFrame({"row": self.of_cells("row"), "cap": pd.Series(caps, dtype=float)})
         cells["cap"] = cells["cap"].replace(0, math.inf)
@@ -101,9 +101,9 @@ class Results:
         is_complete = np.isfinite(values).all(axis=1) & [not own.problem for own in self.by_cell]
         return np.where(is_complete[:, None], values, np.nan)
 
-    def lacks(self, name: str) -> np.ndarray:
+    def lacks(self, name: str) -> pd.DataFrame:
         """As (cells, seeds): where a planned fit has no such value."""
-        return np.isnan(self.by_seed(name)) & self.by_seed("is_planned")
+        return pd.DataFrame(np.isnan(self.by_seed(name)) & self.by_seed("is_planned"))
 
     def by_seed(self, name: str) -> np.ndarray:
         """A column of `chosen` as (cells, seeds)."""

@@ -15,10 +15,12 @@ class Run(NamedTuple):
 SMALLEST = ["breastw", "glass", "ionosphere", "pima", "wbc", "wine"]
 TEN_SMALLEST = [*SMALLEST, "arrhythmia", "cardio", "cardiotocography", "thyroid"]
 SMALLER = [*TEN_SMALLEST, "mammography", "optdigits", "pendigits", "satellite", "satimage-2"]
-ALL = [*SMALLER, "shuttle", "campaign", "nslkdd", "fraud", "census"]
+LARGEST = ["fraud", "census"]
+ALL = [*SMALLER, "shuttle", "campaign", "nslkdd", *LARGEST]
 
 # `mcm reference` reports these.
 # Where a study runs twice, the later run gives the paper's numbered tables, so the wider one comes later.
+# A run with one seed comes before one with three, to which it adds its other datasets.
 RUNS = [
     Run(Request(["leaderboard"], datasets=["glass", "wine"], seeds=[42])),
     Run(Request(["arena", "arena-dirty"])),
@@ -27,8 +29,10 @@ RUNS = [
     Run(Request(["contamination"], seeds=[42], published_settings=True)),
     Run(Request(["diversity-weight"], datasets=TEN_SMALLEST, seeds=[42], published_settings=True)),
     Run(Request(["benchmark"], datasets=ALL, seeds=[42], published_settings=True), grows=True),
+    Run(Request(["benchmark"], datasets=SMALLER, published_settings=True), grows=True),
     Run(Request(["benchmark-stated"], datasets=SMALLER, seeds=[42]), grows=True),
-    Run(Request(["published"], datasets=ALL), grows=True),
+    Run(Request(["published"], datasets=LARGEST, seeds=[42]), grows=True),
+    Run(Request(["published"], datasets=[name for name in ALL if name not in LARGEST]), grows=True),
 ]
 
 # These fill in the claims' untuned column. Their fits are shipped, and their records are not.

@@ -67,6 +67,20 @@ def test_figures_of_accuracy_name_the_fits_that_did_not_learn(store):
     assert "It includes fits that did not learn: mcm on a, mcm on b." in store.text("index.html")
 
 
+def test_a_gap_says_when_its_cell_was_capped(store):
+    note = "trained on at most 5,000 rows (max_train_rows)"
+    capped = {"auc_pr": 0.2, "params": '{"max_train_rows": 5000}', "note": note}
+    whole = {"auc_pr": 0.4, "params": '{"max_train_rows": 0}'}
+    block = "{published: {auc_pr: {x: {a: 0.7}, y: {a: 0.8}}}, headline: {column: x, name: X}}"
+    store.run("s", {("a", "x"): [[capped]], ("a", "y"): [[whole]]}, report=block)
+    store.report()
+    assert "a (-0.500, trained on 5,000 rows)" in store.text("index.html")
+    gaps = store.text("tables/s-reproduction.md")
+    assert "0.2000 §" in gaps
+    assert "0.4000 §" not in gaps
+    assert gaps.count("§ marks") == 1
+
+
 def test_a_users_own_published_cells(store):
     block = "{published: {auc_pr: {x: {a: 0.7}, y: {a: 0.8}}}, claim: {text: X wins, column: x}}"
     store.run("s", {("a", "x"): [[0.5]], ("a", "y"): [[0.4]]}, report=block)

@@ -28,8 +28,9 @@ def test_a_cell_is_marked_where_a_cap_gave_it_fewer_rows_than_its_rivals(store):
     table = {("long", "x"): fit(50), ("long", "y"): fit(0)}
     table |= {("short", "x"): fit(50, took_effect=False), ("short", "y"): fit(0)}
     table |= {("alike", "x"): fit(50), ("alike", "y"): fit(50)}
-    store.run("s", table)
+    store.run("s", table, report="tables: {auc_roc: {columns: [x]}}")
     store.report()
+    assert store.table("s-auc-roc")["x cap"].dropna().to_dict() == {"long": 50}  # Also without its rivals
     shown = store.table("s-auc-pr")
     assert shown["x cap"].dropna().to_dict() == {"long": 50}
     assert "y cap" not in shown

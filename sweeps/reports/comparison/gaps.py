@@ -50,10 +50,10 @@ def gaps_of(studies: Sequence[Results]) -> pd.DataFrame:
             if printed := printed_for(results.study.block, name, own.cell):
                 place = results.study, own.dataset, own.row, own.column, tuple(keys), metric
                 problem = own.problem or (f"no {metric.label}" if np.isnan(summary[name][0]) else "")
-                ours = *summary[name], problem, own.warning, np.fmin.reduce(learned)
+                ours = *summary[name], problem, own.warning, own.cap, np.fmin.reduce(learned)
                 rows.append((*place, *printed, *ours, *control.get(name, (np.nan, np.nan))))
     names = ["study", "dataset", "row", "column", "keys", "metric", "published", "table", "doubt"]
-    names += ["ours", "spread", "problem", "warning", "learned", "control", "control_spread"]
+    names += ["ours", "spread", "problem", "warning", "cap", "learned", "control", "control_spread"]
     gaps = pd.DataFrame(rows, columns=names).astype(dict.fromkeys(["published", "ours", "spread"], float))
     gaps["difference"] = gaps["ours"] - gaps["published"]
     gaps["is_close"] = gaps["difference"].abs().round(9) <= np.fmax(gaps["spread"], LEAST_TOLERANCE)

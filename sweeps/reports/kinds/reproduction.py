@@ -23,7 +23,7 @@ _YES_OR_NO = {True: "yes", False: "no"}
 
 def _columns(gaps: pd.DataFrame) -> dict[str, list[str | Value]]:
     rows = list(gaps.itertuples())
-    ours = [Value(gap.ours, gap.spread, problem=gap.problem, warning=gap.warning) for gap in rows]
+    ours = [Value(gap.ours, gap.spread, problem=gap.problem, warning=gap.warning, cap=gap.cap) for gap in rows]
     for value, gap in zip(ours, rows, strict=True):
         value.cell = gap.study.name, gap.row, gap.column
     return {
@@ -88,6 +88,8 @@ def largest_gaps(gaps: pd.DataFrame, comparisons: list[Comparison]) -> Table:
     ]
     columns: Columns = {name: found[name] for name in header}
     notes = [say("tables.stalled_mark")] if largest["warning"].any() else []
+    if largest["cap"].notna().any():
+        notes.append(say("method.capped"))
     bases = {Method(own.results).basis: None for own in comparisons if own.study in set(largest["study"])}
     made = table("Largest gaps", columns, say("tables.largest_gaps", agreement(gaps)), notes=notes)
     return replace(made, name=LARGEST_GAPS, basis="; ".join(bases))

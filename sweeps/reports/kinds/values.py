@@ -37,7 +37,7 @@ def cell_values(results: Results, metric: Metric) -> list[Value]:
         value = Value(means[own.Index], spreads[own.Index], lower_is_better=metric.lower_is_better)
         value.problem = own.problem or (f"no {metric.label}" if lacks_one else "")
         value.warning, value.cell = own.warning, (results.study.name, own.row, own.column)
-        value.cap = results.tighter_caps[own.Index]
+        value.cap = own.cap
         values.append(value)
     return values
 

@@ -72,7 +72,7 @@ class Results:
     @cached_property
     def by_cell(self) -> list[Any]:
         """A row for each cell, with what its seeds have in common and the facts of its first."""
-        names = ["dataset", "row", "column", "problem", "warning", "key", "precision", "split_key"]
+        names = ["dataset", "row", "column", "problem", "warning", "cap", "key", "precision", "split_key"]
         firsts = self.chosen[names].iloc[:: len(self.seeds)].reset_index(drop=True)
         return list(firsts.assign(cell=self.cells).itertuples())
 
@@ -80,16 +80,6 @@ class Results:
     def methods(self) -> dict[str, str]:
         """By column."""
         return {cell.column: cell.method for cell in self.cells}
-
-    @cached_property
-    def tighter_caps(self) -> list[float]:
-        """Each cell's `max_train_rows` if it got fewer rows than another cell of its row, and else NaN."""
-        caps = [setting.get("max_train_rows") for setting in self.of_cells("setting")]
-        cells = pd.DataFrame({"row": self.of_cells("row"), "cap": pd.Series(caps, dtype=float)})
-        cells["cap"] = cells["cap"].replace(0, math.inf)
-        is_tighter = cells["cap"] < cells.groupby("row")["cap"].transform("max")
-        took_effect = ["(max_train_rows)" in note for note in self.of_cells("note")]
-        return cells["cap"].where(is_tighter & np.array(took_effect, bool)).tolist()
 
     def if_complete(self, name: str) -> np.ndarray:
         """As `by_seed`, with NaN for all seeds of a cell that is incomplete or lacks one value.
@@ -282,6 +272,15 @@ def _can_judge(cell: Cell, fits: Fits, rule: str) -> bool:
     return len({fit.has_old_probes for fit in sound}) < 2
 
 
+def _tighter_caps(rows: np.ndarray, settings: np.ndarray, notes: np.ndarray) -> np.ndarray:
+    """Each fit's `max_train_rows` if it got fewer rows than another fit of its table row, and else NaN."""
+    caps = pd.Series([setting.get("max_train_rows") for setting in settings], dtype=float)
+    caps = caps.replace(0, math.inf)
+    is_tighter = caps < caps.groupby(rows).transform("max")
+    took_effect = np.array(["(max_train_rows)" in note for note in notes], bool)
+    return caps.where(is_tighter & took_effect).to_numpy()
+
+
 def _chosen(study: Study, cells: list[Cell], fits: Fits, rule: str | None = None) -> pd.DataFrame:
     selection, seeds = Selection(study.whole, fits.scorecards), study.record.seeds
     rows, n_seeds = [], []
@@ -296,6 +295,7 @@ def _chosen(study: Study, cells: list[Cell], fits: Fits, rule: str | None = None
     columns = dict(zip(names, np.array(rows, object).reshape(len(rows), len(names)).T, strict=True))
     columns |= fits.rows(columns["key"].tolist(), study.known_metrics.values())
     columns["is_planned"] = np.greater.outer(n_seeds, range(len(seeds))).ravel()
+    columns["cap"] = _tighter_caps(columns["row"], columns["setting"], columns["note"])
     stalled = ((columns["learned"] == 0) & (columns["status"] == "ok")).reshape(len(cells), len(seeds))
     counts = zip(stalled.sum(axis=1), n_seeds, strict=True)
     warnings = [_of_the_seeds(n, of_all, "did not learn") if n else "" for n, of_all in counts]

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import run_inline
+from helpers import run_inline, train_inline, write
 
 import sweeps
 from sweeps.store.store import Store
@@ -64,6 +64,13 @@ def test_a_run_with_only_the_first_seed_adds_whole_datasets_which_weigh_like_the
     assert "--seeds 0 " in store.command("s", "big", "x")
     assert sweeps.results("results").groupby("dataset")["seed"].nunique().to_dict() == {"big": 1, "small": 3}
     assert mcm("status results").out.split("\ns ")[1].split()[:2] == ["8", "8"]
+
+
+def test_more_seeds_on_some_of_a_real_runs_datasets_keep_its_others():
+    study = write("s.yaml", "datasets: [wine, wbc]\nmethods: {lof: }")
+    train_inline(study, seeds=[0])
+    train_inline(study, seeds=[0, 1], datasets=["wine"])
+    assert sweeps.results("results").groupby("dataset")["seed"].nunique().to_dict() == {"wbc": 1, "wine": 2}
 
 
 def test_an_edited_method_replaces_its_column_and_keeps_the_others(store):

@@ -71,8 +71,8 @@ def _entry_versions(record: StudyRecord, stored: Stored) -> dict[str, _Version]:
         version = found.setdefault(
             cell.entry, _Version("", {(cell.entry, "setup"): cell.setup}, cell.tuned_by)
         )
-        # Other keys for the same cell show a change that no record names.
-        version.facts[place(cell)] = cell.untuned_keys
+        # Other keys for the same cell show a change that no record names. Runs may differ in later seeds.
+        version.facts[place(cell)] = cell.untuned_keys[:1]
         fit = next((stored[key] for key in keys_of(cell) if key in stored), None)
         if fit is None or not fit.method_version:
             continue

@@ -23,7 +23,9 @@ _YES_OR_NO = {True: "yes", False: "no"}
 
 def _columns(gaps: pd.DataFrame) -> dict[str, list[str | Value]]:
     rows = list(gaps.itertuples())
-    ours = [Value(gap.ours, gap.spread, problem=gap.problem, warning=gap.warning, cap=gap.cap) for gap in rows]
+    ours = [
+        Value(gap.ours, gap.spread, problem=gap.problem, warning=gap.warning, cap=gap.cap) for gap in rows
+    ]
     for value, gap in zip(ours, rows, strict=True):
         value.cell = gap.study.name, gap.row, gap.column
     return {

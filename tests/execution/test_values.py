@@ -79,7 +79,7 @@ def received():
 
 
 @pytest.mark.slow
-@settings(max_examples=2, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(VALUES, min_size=8, max_size=12, unique_by=typed))
 @example([1, 1.0, True, "1", "1.0", "no", "None", None, [1], [1.0], {"2": 1}, {2: 1}, "[1]", ""])
 def test_any_yaml_value_reaches_the_detector_the_store_the_tables_and_refit(values):

@@ -236,7 +236,7 @@ def check(study: str, seed: int, since: str) -> None:
         print(f"{result.method:12}{source.name:36}{shipped:10.6f}{result.auc_pr:10.6f}")
         gaps.append(abs(result.auc_pr - shipped))
     if max(gaps) > 1e-4:
-        sys.exit(f"The furthest is {max(gaps):.4f} off. Another processor or stack rounds differently.")
+        sys.exit(f"The furthest is {max(gaps):.4f} off. Another processor rounds differently.")
 
 
 if __name__ == "__main__":

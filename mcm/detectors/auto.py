@@ -145,7 +145,7 @@ def _train_networks(
     stack = [
         Member(int(generator.integers(2**31)), _LR, _DIVERSITY_WEIGHT, NOISE, at) for at in range(N_NETWORKS)
     ]
-    trainer = Trainer(recipe, stack, tables, device)
+    trainer = Trainer(recipe, stack, tables, device, always_together=True)
     for epoch in range(1, recipe.epochs + 1):
         trainer.train_to(epoch)
         on_progress(epoch / recipe.epochs)

@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from mcm.hardware import on_cpu
 from mcm.model.products import SLOPE, aligned, product, trained_product
+from mcm.model.stack_rounding import may_round_freely
 
 CPU_BLOCK_CELLS = 2**18  # Per layer's activations: 1 MiB in fp32.
 _TILE_ROWS = 64  # CPU products are fastest on a whole number of these.
@@ -137,7 +138,8 @@ def mean_error(
     folded = _folding_pays(code, after, n_rows)
     if folded:
         # The code is linear, so its two layers are one matrix, and no row's code need be written out.
-        weights[_CODE_LAYER : _CODE_LAYER + 2] = [torch.bmm(after, code)]
+        both = torch.bmm(after, code) if may_round_freely(code) else trained_product(after, code, tf32=False)
+        weights[_CODE_LAYER : _CODE_LAYER + 2] = [both]
     if align:
         inputs, targets = aligned(inputs, -2, -1), aligned(targets, -2, -1)
         emphasis = None if emphasis is None else aligned(emphasis, -2, -1)

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mcm.model.stack_rounding import bmm, may_round_freely
+
 
 class _DotProducts(torch.autograd.Function):
     """(P, B, K, D) -> (P, K, K, B). Its symmetry saves one of the two backward products.
@@ -22,14 +24,16 @@ class _DotProducts(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, vectors: Tensor) -> Tensor:
         by_row = vectors.flatten(0, 1)  # One copy at most, where each product would make its own
+        if not may_round_freely(vectors):
+            by_row = by_row.contiguous()  # As it is in any stack of several
         ctx.save_for_backward(by_row)
-        return (by_row @ by_row.mT).unflatten(0, vectors.shape[:2]).permute(0, 2, 3, 1).contiguous()
+        return bmm(by_row, by_row.mT).unflatten(0, vectors.shape[:2]).permute(0, 2, 3, 1).contiguous()
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Tensor:
         (by_row,) = ctx.saved_tensors
         both = (upstream + upstream.transpose(1, 2)).permute(0, 3, 1, 2).contiguous()  # (P, B, K, K)
-        return (both.flatten(0, 1) @ by_row).unflatten(0, both.shape[:2])
+        return bmm(both.flatten(0, 1), by_row).unflatten(0, both.shape[:2])
 
 
 def _squared_lengths(products: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from mcm.hardware import on_cpu
 from mcm.model.packing.template import named_tensors
 from mcm.model.products import aligned, trained_product
 from mcm.model.randomness import seeded
+from mcm.model.stack_rounding import bmm, elementwise
 from mcm.model.user_parts import MASK_ROUNDING, PartCall, UserPart
 
 DROP_PROBABILITY = 0.4
@@ -105,7 +106,9 @@ class Transformation(Masking):
         return [torch.randn(n_masks, n_features, n_features, generator=generator)]
 
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
-        inputs = rows @ tensors[0]
+        (matrices,) = tensors  # (P, K, D, D)
+        copies = rows.expand(-1, matrices.shape[1], -1, -1).contiguous()
+        inputs = bmm(copies.flatten(0, 1), matrices.flatten(0, 1)).view_as(copies)
         return Views(inputs, inputs.new_zeros(*inputs.shape[:2], 1, 1))  # No cell stays visible.
 
 
@@ -146,7 +149,7 @@ class Learned(Masking):
         return logits.float()
 
     def squash(self, logits: Tensor, fresh: Randomness | None) -> Tensor:
-        return logits.sigmoid()
+        return elementwise(torch.sigmoid, logits)
 
 
 class Gumbel(Learned):
@@ -155,8 +158,8 @@ class Gumbel(Learned):
     def squash(self, logits: Tensor, fresh: Randomness | None) -> Tensor:
         if fresh is not None:
             # With two classes, the difference of two Gumbel draws is one logistic draw.
-            logits = logits + fresh.uniform.logit(eps=1e-7)
-        soft = logits.sigmoid()
+            logits = logits + elementwise(partial(torch.logit, eps=1e-7), fresh.uniform)
+        soft = elementwise(torch.sigmoid, logits)
         return (logits > 0).float() + (soft - soft.detach())
 
 
@@ -175,7 +178,7 @@ class UserMasking(Masking):
 
     def apply(self, tensors: list[Tensor], rows: Tensor, fresh: Randomness | None) -> Views:
         masks = self._call(tensors, [rows[:, 0]])
-        return Views(masks * rows, masks, masks.logit(eps=MASK_ROUNDING))
+        return Views(masks * rows, masks, elementwise(partial(torch.logit, eps=MASK_ROUNDING), masks))
 
 
 # Read-only, since results are stored under these names.

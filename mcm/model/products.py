@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mcm.hardware import FallbackWarning, device_name, first_line, has_bf16, on_cpu
+from mcm.hardware import FallbackWarning, device_name, first_line, has_bf16
+from mcm.model.stack_rounding import bmm, may_round_freely
 
 SLOPE = 0.2
 _TENSOR_CORE_WIDTH = 8
@@ -25,7 +26,7 @@ def aligned(tensor: Tensor, *axes: int) -> Tensor:
 
 def product(left: Tensor, right: Tensor, *, activate: bool = False) -> Tensor:
     """(P, M, K), (P, K, N) -> (P, M, N), through LeakyReLU if `activate`."""
-    if on_cpu(left) and len(left) == 1 and _suits_onednn(left, right):
+    if may_round_freely(left) and _suits_onednn(left, right):
         return _onednn_product(left, right, activate)
     return _public_product(left, right, activate)
 
@@ -34,9 +35,9 @@ def _public_product(left: Tensor, right: Tensor, activate: bool) -> Tensor:
     # `has_bf16` cannot be traced. Where that makes a compiled step slow, its own check drops it.
     if left.dtype == torch.bfloat16 and not (torch.compiler.is_compiling() or has_bf16(left.device.type)):
         # The same numbers as bf16 hardware gives, at the speed of fp32.
-        out = torch.bmm(left.float(), right.float()).bfloat16()
+        out = bmm(left.float(), right.float()).bfloat16()
     else:
-        out = torch.bmm(left, right)
+        out = bmm(left, right)
     return functional.leaky_relu_(out, SLOPE) if activate else out
 
 

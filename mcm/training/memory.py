@@ -62,12 +62,17 @@ def require_memory(recipe: Recipe, n_rows: int, n_features: int, available: int)
     )
 
 
+def members_in_cache(recipe: Recipe, n_rows: int, n_features: int) -> int:
+    """How many members' activations a CPU's cache holds. Beyond that, stacking only slows it down."""
+    width = max(recipe.hidden, recipe.latent, n_features)
+    return CPU_BLOCK_CELLS // (recipe.n_masks * min(recipe.batch_size, n_rows) * width)
+
+
 def stack_size(recipe: Recipe, n_rows: int, n_features: int, device: str, available: int) -> int:
-    """How many members to stack in `available` bytes. Beyond its cache, stacking only slows a CPU down."""
+    """How many members to stack in `available` bytes."""
     size = available // training_bytes(recipe, n_rows, n_features)
     if device == "cpu":
-        cells = recipe.n_masks * min(recipe.batch_size, n_rows) * max(recipe.hidden, n_features)
-        size = min(size, CPU_BLOCK_CELLS // cells)
+        size = min(size, members_in_cache(recipe, n_rows, n_features))
     else:
         size //= 2  # A short last batch has a graph of its own, and checking a graph copies the state.
     return max(1, size)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from mcm.hardware import on_cpu
+from mcm.model.stack_rounding import may_round_freely
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -38,7 +38,7 @@ class StackedAdam:
     def step(self, gradients: Sequence[Tensor]) -> None:
         """Update the weights. The gradients may be overwritten."""
         self.steps_taken += 1
-        if on_cpu(self.rates) and len(self.rates) == 1:
+        if may_round_freely(self.rates):
             self._fused_step(gradients)
         else:
             self._stacked_step(gradients)

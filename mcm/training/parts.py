@@ -47,7 +47,7 @@ class _Part:
                 part([tensor[:1].detach() for tensor in self.tensors], [examples[scenes[0]][0][None]])
         self.modules: list[nn.Module] = []
         try:
-            self._pack = self._rehearsal.pack(round_as_alone=False)
+            self._pack = self._rehearsal.pack(round_as_alone=device == "cpu")
         except CannotPack as obstacle:
             message = f"{part.code} runs for one member at a time, which is slower: {obstacle}."
             warnings.warn(message, FallbackWarning, stacklevel=1)

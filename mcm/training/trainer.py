@@ -1,6 +1,7 @@
 """Trains a pack of members in lockstep. Member losses are summed, so gradients never mix."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,8 +13,9 @@ from mcm.hardware import denormals_flushed, keep_freed_memory
 from mcm.model.config import Member, Recipe
 from mcm.model.masking import Randomness
 from mcm.model.network import Network
+from mcm.model.stack_rounding import same_in_any_stack
 from mcm.training.graphs import GraphedStep, compiled_form, switch
-from mcm.training.memory import flops_per_row
+from mcm.training.memory import flops_per_row, members_in_cache
 from mcm.training.noise import NoisePool
 from mcm.training.optimiser import StackedAdam
 from mcm.training.own_adam import Moments
@@ -43,6 +45,7 @@ class Trainer:
     """Trains `members` on `tables`, which all have one shape (N, D). Batches come in row order.
 
     They start from their seeds' weights, or from those of `network`, which is then trained in place.
+    On a CPU, a member's bits do not depend on its company, unless `always_together` waives that for speed.
     """
 
     def __init__(
@@ -52,6 +55,8 @@ class Trainer:
         tables: Sequence[np.ndarray],
         device: str = "cpu",
         network: Network | None = None,
+        *,
+        always_together: bool = False,
     ) -> None:
         keep_freed_memory()
         used = sorted({member.table for member in members})
@@ -88,6 +93,8 @@ class Trainer:
             self._uniform = NoisePool(seeds, window, device, normal=False)
         if any(member.noise for member in members):
             self._normal = NoisePool(seeds, batch_rows * (n_features + 1), device, normal=True)
+        could_be_stacked = device == "cpu" and members_in_cache(recipe, n_rows, n_features) > 1
+        self._rounds_alike = could_be_stacked and not always_together
         self._has_user_parts = bool(recipe.user_code)
         self._flops_per_row = 3 * len(members) * flops_per_row(recipe, n_features)
         self._graphed = None
@@ -149,7 +156,8 @@ class Trainer:
             batch_rows = min(self.recipe.batch_size, n_rows - start)
             self._parts.prepare(step, batch_rows)
             if self._graphed is None:
-                self.step(batch_rows)
+                with same_in_any_stack(len(self.network)) if self._rounds_alike else nullcontext():
+                    self.step(batch_rows)
             else:
                 self._graphed(self, batch_rows, self._flops_ahead(batch_rows))
             if not self.history:

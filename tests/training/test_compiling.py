@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from mcm.model import autoencoder, masking, network, products
+from mcm.model import autoencoder, masking, network, products, stack_rounding
 from mcm.model.config import WIDE_FEATURES, Recipe
 from mcm.training import optimiser
 
@@ -13,7 +13,7 @@ from mcm.training import optimiser
 @pytest.mark.slow
 @pytest.mark.parametrize(("n_features", "structure"), [(5, "mcm"), (WIDE_FEATURES + 1, "masked-only")])
 def test_a_step_traces_without_a_break_and_keeps_its_numbers(monkeypatch, n_features, structure):
-    for module in (autoencoder, masking, network, products, optimiser):
+    for module in (autoencoder, masking, network, stack_rounding):
         monkeypatch.setattr(module, "on_cpu", lambda tensor: False)
     # As on a GPU. Otherwise only the plain step would emulate bf16, and sum in another order.
     monkeypatch.setattr(products, "has_bf16", lambda device: True)

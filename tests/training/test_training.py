@@ -1,5 +1,6 @@
 import json
 import pickle
+import random
 import subprocess
 import sys
 import weakref
@@ -83,12 +84,35 @@ def test_a_member_matches_itself_trained_alone_on_a_cpu_even_beside_one_that_div
     ]
     pack = Trainer(recipe, members, tables, device)
     epochs = 3 if variant else 5  # After four, the short last batch has a graph too.
-    together = pack.train_to(epochs).score(table(2))
+    together = pack.train_to(epochs)
     assert pack.step_kind == ("graph" if device == "cuda" else "eager")
-    assert not np.isfinite(together[1]).any()
+    assert not np.isfinite(together.score(table(2))[1]).any()
     for index in (0, 2, 3):
         alone = Trainer(recipe, [members[index]], tables, "cpu").train_to(epochs).score(table(2))
-        np.testing.assert_allclose(together[index], alone[0], rtol=2e-3, equal_nan=False)
+        tolerance = 0 if device == "cpu" else 2e-3
+        np.testing.assert_allclose(together.member(index).score(table(2)), alone, tolerance, equal_nan=False)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_on_a_cpu_a_member_of_any_shape_has_the_same_bits_in_a_stack_as_alone(seed):
+    draw = random.Random(seed)
+    recipe = Recipe(
+        n_masks=draw.choice([1, 2, 3, 5]),
+        hidden=draw.choice([3, 15, 16, 64]),
+        latent=draw.choice([1, 7, 32]),
+        batch_size=draw.choice([1, 16, 61, 256]),
+        masking=draw.choice([*MASKINGS, "learned", "learned"]),
+        diversity=draw.choice(DIVERSITIES),
+        structure=draw.choice(STRUCTURES),
+        bias=draw.choice([False, True]),
+        precision=draw.choice(["fp32", "bf16"]),
+    )
+    rows = table(seed, (draw.randint(1, 2 * recipe.batch_size), draw.choice([1, 2, 9, 10, 13, 36, 57])))
+    members = [Member(member_seed, lr=0.01, noise=0.1 * member_seed) for member_seed in range(3)]
+    together = Trainer(recipe, members, [rows]).train_to(3)
+    for index, member in enumerate(members):
+        alone = Trainer(recipe, [member], [rows]).train_to(3)
+        np.testing.assert_allclose(together.member(index).score(rows), alone.score(rows), 0, equal_nan=False)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -7,11 +7,23 @@ from typer import Option
 
 from mcm.errors import InputError
 
+FLAGGED_SHARE = 0.01  # Without --contamination
+
 DataDir = Annotated[
     str | None,
     Option(metavar="DIR", help="Where datasets are kept. Default: $MCM_DATA_DIR, then your cache."),
 ]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where to compute.")]
+Identifier = Annotated[
+    str | None, Option("--id", metavar="COLUMN", help="An identifier to carry through to the scores.")
+]
+Budget = Annotated[
+    float | None, Option(help="Scales the rows that mcm-auto learns from, and so its time. Default: 1.")
+]
+Contamination = Annotated[
+    float | None, Option(help="The share of new, ordinary rows that the threshold flags. Default: 0.01.")
+]
+Seed = Annotated[int | None, Option(help="Seeds every random choice. Default: 42.")]
 Sep = Annotated[str | None, Option(help="The table's separator, if it is not found by itself.")]
 Decimal = Annotated[str | None, Option(metavar=".|,", help="The table's decimal mark, if it is ambiguous.")]
 Encoding = Annotated[str, Option(help="The table's text encoding, such as cp1252 or utf-16.")]

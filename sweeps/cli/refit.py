@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from mcm.errors import InputError
-from sweeps.cli import flags, tables
+from sweeps.cli import flags
+from sweeps.cli.printing import print_model, warnings_as_lines
 from sweeps.ray_job import is_job, lasting
 
 
-@tables.warnings_as_lines()
+@warnings_as_lines()
 def refit(
     out: Annotated[str, Argument(metavar="OUT", help="The folder or s3:// address that a run wrote to.")],
     study: Annotated[str, Argument(metavar="STUDY", help="A study that ran there.")],
@@ -20,7 +21,7 @@ def refit(
         str | None, Option("--column", "--method", "-m", help="Needed if the study has several.")
     ] = None,
     seed: Annotated[int | None, Option(help="Whose setting and rows to take. Default: the first.")] = None,
-    contamination: tables.Contamination = None,
+    contamination: flags.Contamination = None,
     data_dir: flags.DataDir = None,
     device: flags.Device = "auto",
 ) -> None:
@@ -35,7 +36,7 @@ def refit(
     if output.suffix.lower() != ".mcm" or not output.parent.is_dir():
         raise InputError(f"-o {output} must be a .mcm file in an existing folder, such as model.mcm.")
     share = CONTAMINATION.check(
-        "contamination", tables.FLAGGED_SHARE if contamination is None else contamination
+        "contamination", flags.FLAGGED_SHARE if contamination is None else contamination
     )
     winner = find_winner(Store(out).read(), study, dataset, column, seed)
     row = winner.row
@@ -48,7 +49,7 @@ def refit(
         f"Refitted {what} on {row['dataset']}, seed {row['seed']}, as chosen by the "
         f"{winner.rule} rule (test AUC-PR {row['auc_pr']:.4f})."
     )
-    tables.print_model(how_made, model, files)
+    print_model(how_made, model, files)
 
 
 COMMANDS = {"refit": refit}

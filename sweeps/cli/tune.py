@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from mcm.tables.options import TableOptions
-from sweeps.cli import flags, tables
+from sweeps.cli import flags
+from sweeps.cli.outputs import check_model_output
+from sweeps.cli.printing import print_model, print_pairs, warnings_as_lines
 from sweeps.ray_job import is_job, job_address, lasting
 
 if TYPE_CHECKING:
@@ -21,11 +23,11 @@ _AUTO = "mcm-auto"
 _OF_AUTO = ("budget", "clean", "members")  # As for `mcm fit`, these need no method's name before them.
 
 
-@tables.warnings_as_lines()
+@warnings_as_lines()
 def tune(
     table: Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Parquet or Excel file.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    id_column: tables.Identifier = None,
+    id_column: flags.Identifier = None,
     label: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Marks known anomalies, which weigh the blend. It may be blank."),
@@ -36,13 +38,13 @@ def tune(
     seconds: Annotated[
         float, Option("--time", metavar="SECONDS", help="How long the sweep and the last training may take.")
     ] = 60,
-    budget: tables.Budget = None,
+    budget: flags.Budget = None,
     overrides: Annotated[
         list[str] | None,
         Option("--set", metavar="[METHOD.]KEY=V1,V2", help="Replaces a default or a search."),
     ] = None,
-    contamination: tables.Contamination = None,
-    seed: tables.Seed = None,
+    contamination: flags.Contamination = None,
+    seed: flags.Seed = None,
     device: flags.Device = "auto",
     address: Annotated[
         str | None, Option(metavar="HOST:PORT|auto", help="Sweep on this Ray cluster.")
@@ -73,10 +75,10 @@ def tune(
 
     if is_job():
         output = lasting(output)
-    tables.check_model_output(output, table)
+    check_model_output(output, table)
     positive(60).check("--time", seconds)
     share = CONTAMINATION.check(
-        "contamination", tables.FLAGGED_SHARE if contamination is None else contamination
+        "contamination", flags.FLAGGED_SHARE if contamination is None else contamination
     )
     seed = 42 if seed is None else seed
     reading = TableOptions(
@@ -105,12 +107,12 @@ def tune(
     model = detector_of(members, contamination=share, random_state=seed, device=device)
     notes, n_rows = fit_table(model, cells, reading)
     files = model.save(output, made_from=[table])
-    tables.print_pairs(notes.items())
+    print_pairs(notes.items())
     _print_candidates(candidates, source.rows - n_known, n_known)
     print(_why(kept, n_known))
     if caps := [own.most_rows for own in kept if own.most_rows]:
         print(f"To bound the time, members learnt from samples of {min(caps):,} rows or more.")
-    tables.print_model(f"Fitted on {n_rows:,} rows.", model, files)
+    print_model(f"Fitted on {n_rows:,} rows.", model, files)
 
 
 def _overrides(assignments: list[str], budget: float | None) -> dict[str, list[Any]]:
@@ -130,7 +132,7 @@ def _print_candidates(candidates: list["Candidate"], n_rows: int, n_known: int) 
         weight = f"{own.weight:.0%}" if own.weight else "-"
         lines.append((own.label, f"{result['probe_auc']:9.3f}  {by_labels}{weight:>6}"))
     if tried:
-        tables.print_pairs(lines)
+        print_pairs(lines)
     if untried := dict.fromkeys(own.method.name for own in candidates if own.result is None):
         print(
             f"There was no time for some or all settings of {', '.join(untried)}. Raise --time to try them."

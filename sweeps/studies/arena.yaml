@@ -18,13 +18,14 @@ methods:
   ocsvm:
   ecod:
   deepsvdd:
-  lunar:
+  # Where another scaling leads the default by over 0.02 in benchmarks/scalings.yaml, the method has that one.
+  lunar: {params: {scaling: ranks}}
+  goad: {params: {scaling: ranks}}
+  neutralad: {params: {scaling: minmax}}
   dagmm:
-  goad:
-  neutralad:
   drl:
   dte-c:
-  icl: {most_datasets: 10}
+  icl:
   dte-np:
   tccm:
   gmm:
@@ -70,6 +71,11 @@ methods:
   knn+lof: {ensemble: [knn, lof]}
 report:
   leaderboard: true
+  developed_on:
+    lunar: &scaled-on [annthyroid, cover, hepatitis, magic-gamma, stamps,
+                       AtomicProperties, BatteryDeviceAnomaly, BlablacarTrips, BusTracking, CodeSurvival]
+    goad: *scaled-on
+    neutralad: *scaled-on
   claims:
     - {text: "In the arena, MCM beats its own network without masks", column: mcm, against: [autoencoder]}
     - text: In the arena, a small MCM's learned masks beat fixed ones

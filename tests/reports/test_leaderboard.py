@@ -72,6 +72,16 @@ def test_a_method_on_a_subset_meets_the_others_only_there(store):
     assert common["Datasets in the study"].tolist() == [14, 7, 14, 14]
 
 
+def test_of_columns_developed_on_the_same_datasets_the_best_elsewhere_is_named(store):
+    table = column("early", 0.2) | column("late", 0.6) | column("rival", 0.9)
+    seen = DATASETS[:8]
+    block = {"report": f"{{leaderboard: true, developed_on: {{early: {seen}, late: {seen}}}}}"}
+    store.run("s", table, **LEADERBOARD | block)
+    store.report()
+    (unseen,) = [answer for answer in store.answers("Which detector") if "were developed" in answer]
+    assert "late, the best of them, ranks 2 of 3" in unseen
+
+
 def test_by_size_on_unseen_datasets_and_with_dirty_rows(store):
     table = column("ours", np.repeat([0.9, 0.1], [8, 6])) | column("rival", 0.5)
     block = {"report": f"{{leaderboard: true, developed_on: {{ours: {DATASETS[:8]}}}}}"}

@@ -27,6 +27,7 @@ RUNS = [
     Run(Request(["paper-small"])),
     Run(Request(["ablation", "masking"], datasets=SMALLER, published_settings=True)),
     Run(Request(["contamination"], seeds=[42], published_settings=True)),
+    Run(Request(["anomaly-types"], seeds=[42])),
     Run(Request(["diversity-weight"], datasets=TEN_SMALLEST, seeds=[42], published_settings=True)),
     Run(Request(["benchmark"], datasets=ALL, seeds=[42], published_settings=True), grows=True),
     Run(Request(["benchmark"], datasets=SMALLER, published_settings=True), grows=True),

@@ -1,5 +1,6 @@
 description: Four types of synthetic anomaly (Table 4)
-datasets: [shuttle]
+# The paper's source table, and the seven narrowest of its others
+datasets: [shuttle, breastw, glass, mammography, pendigits, pima, thyroid, wine]
 seeds: [42, 0, 1]
 protocol: released
 anomaly_types: [local, cluster, dependency, global]
@@ -13,14 +14,16 @@ methods:
   goad:
   neutralad:
   icl:
-  # At its defaults, like the baselines. Shuttle's own setting is made for nine times as many steps.
-  mcm: {params: {scaling: standard}}
+  # Tuned on the data that it trains on. A source's own setting is made for another number of steps.
+  mcm:
+    params: {scaling: standard}
+    search: {lr: [1e-3, 0.01], epochs: [10, 40, 200]}
 report:
   published: anomaly-types
   claim:
     text: MCM is best over the four types of synthetic anomaly
     column: mcm
     against: [iforest, lof, ocsvm, ecod, deepsvdd, dagmm, goad, neutralad, icl]
-    datasets: [shuttle]
   tables:
-    metrics-down: {number: 4, title: Types of synthetic anomaly, heading: Type}
+    metrics-down: {number: 4, title: Types of synthetic anomaly, heading: Type, datasets: [shuttle]}
+    auc_pr: {title: Types of synthetic anomaly from each source table}

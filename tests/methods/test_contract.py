@@ -142,7 +142,9 @@ def test_every_parameter_moves_the_scores(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in METHODS if isinstance(METHODS[name], Timing)])
-def test_a_timing_is_repeated_and_stores_no_scores(name):
+def test_a_timing_is_repeated_and_stores_no_scores(name, monkeypatch):
+    # A busy machine would reach the limit, and stop after fewer repeats.
+    monkeypatch.setattr("sweeps.methods.single._MOST_TIMING_SECONDS", np.inf)
     result, scores, times = train(name, brief(name), measure="latency")
     assert (scores, result.auc_roc) == (None, None)
     assert {kind: len(values) for kind, values in times.items()} == {"train_ms": 10, "test_ms": 10}

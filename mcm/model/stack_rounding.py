@@ -16,7 +16,7 @@ from torch import Tensor
 
 from mcm.hardware import on_cpu
 
-_TWO_VECTORS = 32  # Elementwise kernels take this many values at a time, and round the rest in another way.
+VECTOR = 16  # Kernels round the values that do not fill a last vector in another way.
 _COMPARED_VALUES = 10_000  # Two orders of a sum often give the same bits, so many are compared.
 _MOST_TRIALS = 20
 
@@ -49,8 +49,12 @@ def _in_turn(function: Callable[..., Tensor], n_members: int, *stacks: Tensor) -
     return torch.cat([function(*(tensor.clone() for tensor in own)) for own in by_member])
 
 
+def fills_its_vectors(tensor: Tensor) -> bool:
+    return tensor.numel() % (2 * VECTOR) == 0  # Elementwise kernels take two at a time.
+
+
 def elementwise(function: Callable[[Tensor], Tensor], stack: Tensor) -> Tensor:
-    if _has_company(stack) and stack[0].numel() % _TWO_VECTORS:
+    if _has_company(stack) and not fills_its_vectors(stack[0]):
         return _in_turn(function, len(stack), stack)
     return function(stack)
 

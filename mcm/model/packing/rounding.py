@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_VECTOR = 16  # Kernels round the values that do not fill a last vector in another way.
+from mcm.model.stack_rounding import VECTOR, fills_its_vectors
 
 # Takes a function and its arguments, in which each tensor is (P, ...), and gives the result (P, ...).
 _Rule = Callable[..., Tensor]
@@ -82,7 +82,7 @@ def _rule_for_linear(n_rows: int, n_in: int, n_out: int) -> _Rule | None:
 
 
 def _batch_norm(function: Any, input: Tensor, *statistics: Tensor | None, **options: Any) -> Tensor:
-    if input.dim() != 3 or input.shape[2] % _VECTOR:
+    if input.dim() != 3 or input.shape[2] % VECTOR:
         return _in_turn(function, input, *statistics, **options)
 
     def flat(value: Any) -> Any:
@@ -149,8 +149,7 @@ def _rule_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _
             return _rule_for_linear(*rows.shape, len(weight))
         return _in_turn
     if function in _ROUNDED_BY_POSITION and not kwargs.get("inplace"):
-        fills_its_vectors = args[0].numel() % (2 * _VECTOR) == 0  # These kernels take two at a time.
-        return None if fills_its_vectors else _in_turn
+        return None if fills_its_vectors(args[0]) else _in_turn
     return _RULES.get(function)
 
 
